@@ -1,0 +1,27 @@
+"""softgauge keeps a plant's soft sensors accurate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from softgauge.errors import Fault, Refused
+from softgauge.privacy import switch_off_telemetry
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from softgauge.serving.predictor import Predictor
+
+__version__ = "0.1.0"
+__all__ = ["Fault", "Refused", "load"]
+
+# Here, because every module that imports a tool is imported after this file.
+switch_off_telemetry()
+
+
+def load(sensor: str, workspace: str | Path | None = None, version: int | None = None) -> Predictor:
+    """Return a predictor for a registered version of `sensor`, by default its champion."""
+    from softgauge.registry.versions import Registry
+    from softgauge.workspace import Workspace
+
+    return Registry(Workspace.find(workspace), sensor).predictor(version)

@@ -1,0 +1,1 @@
+"""Splitting, tuning, scoring and the gate: written once, for every kind."""

@@ -1,0 +1,82 @@
+"""A sensor's suite as plain data, and the limits in it that single rows can be held to without GX."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from softgauge.errors import Refused
+from softgauge.rules import Rule
+from softgauge.stored import Stored
+
+Suite = dict[str, Any]
+
+_BETWEEN = "expect_column_values_to_be_between"
+_REGEX = "expect_column_values_to_match_regex"
+_IN_SET = "expect_column_values_to_be_in_set"
+
+
+def starter_suite(sensor: str, rules: list[Rule]) -> str:
+    return json.dumps({"name": sensor, "expectations": rules, "meta": {}}, indent=2, ensure_ascii=False) + "\n"
+
+
+def read_suite(file: Path) -> Suite:
+    try:
+        suite = json.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise Refused(f"{file} cannot be read: {error.strerror}.", "`softgauge add` writes a starter suite.") from None
+    except ValueError as error:
+        raise Refused(f"{file} is not valid JSON: {error}.") from None
+    rules = suite.get("expectations") if isinstance(suite, dict) else None
+    if not rules or not all(isinstance(rule, dict) and {"type", "kwargs"} <= rule.keys() for rule in rules):
+        raise Refused(f"{file} needs a list of `expectations`, each with a `type` and `kwargs`.")
+    return dict(suite)
+
+
+def is_critical(rule: Rule) -> bool:
+    return str(rule.get("severity", "critical")).lower() == "critical"
+
+
+def is_limit(rule: Rule) -> bool:
+    unconditional = not rule["kwargs"].get("row_condition")
+    return rule["type"] in {_BETWEEN, _REGEX, _IN_SET} and is_critical(rule) and unconditional
+
+
+class Limit(Stored):
+    """A critical rule on single values. It travels in the bundle, so live rows meet what the holdout met."""
+
+    type: str
+    kwargs: dict[str, Any]
+
+    @property
+    def column(self) -> str:
+        return str(self.kwargs["column"])
+
+    def broken_by(self, values: pd.Series) -> pd.Series:
+        """As in GX, a blank breaks no limit."""
+        if self.type == _REGEX:
+            return values.notna() & ~values.astype("str").str.contains(self.kwargs["regex"])
+        if self.type == _IN_SET:
+            return values.notna() & ~values.isin(self.kwargs["value_set"])
+        broken = pd.Series(False, index=values.index)
+        if (low := self.kwargs.get("min_value")) is not None:
+            broken |= values <= low if self.kwargs.get("strict_min") else values < low
+        if (high := self.kwargs.get("max_value")) is not None:
+            broken |= values >= high if self.kwargs.get("strict_max") else values > high
+        return broken
+
+    def complaint(self) -> str:
+        if self.type == _REGEX:
+            return f"{self.column} does not match {self.kwargs['regex']}"
+        if self.type == _IN_SET:
+            return f"{self.column} is not one of {self.kwargs['value_set']}"
+        low, high = self.kwargs.get("min_value"), self.kwargs.get("max_value")
+        bounds = f"below {low}" if high is None else f"above {high}" if low is None else f"outside {low} to {high}"
+        return f"{self.column} is {bounds}"
+
+
+def limits_of(suite: Suite) -> list[Limit]:
+    return [Limit(type=rule["type"], kwargs=rule["kwargs"]) for rule in suite["expectations"] if is_limit(rule)]

@@ -1,0 +1,120 @@
+"""Judges a table against its suite. The only home of Great Expectations."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass
+from typing import Any
+
+import great_expectations as gx
+import numpy as np
+import pandas as pd
+from great_expectations.exceptions.exceptions import GreatExpectationsError
+from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+from great_expectations.expectations.registry import list_registered_expectation_implementations
+
+from softgauge.data.screening import Screened, screen
+from softgauge.data.suite import Suite, is_critical, is_limit, limits_of
+from softgauge.errors import Refused, suggest
+from softgauge.rows import nanoseconds
+from softgauge.rules import USABLE, Rule
+from softgauge.sensor import Kind
+from softgauge.settings import Settings
+
+_NOT_NULL = "expect_column_values_to_not_be_null"
+
+
+@dataclass(frozen=True)
+class Validation:
+    screened: Screened
+    refusals: list[str]  # critical rules that failed: any one refuses the run
+    warnings: list[str]
+    results: list[dict[str, Any]]  # one for each rule, as GX reported it
+
+
+def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite) -> Validation:
+    rules: list[Rule] = suite["expectations"]
+    expectations = _build(rules)
+    if table.empty:
+        raise Refused("It has no data yet.", "Add an export with `softgauge ingest`.")
+    limits = limits_of(suite)
+    screened = screen(kind, table, limits, two_sided=True)
+    usable = screened.usable.to_numpy(dtype=float)
+    if len(usable) != len(table):  # several readings were averaged into each aligned row
+        usable = usable[np.searchsorted(nanoseconds(screened.table["time"]), nanoseconds(table["time"]))]
+    judged = pd.concat([table, pd.DataFrame({**screened.measures, USABLE: usable})], axis=1)
+
+    refusals: list[str] = []
+    warnings: list[str] = []
+    results = []
+    rejected = pd.Series("", index=table.index, dtype="str")
+    for rule, result in zip(rules, _run(expectations, judged), strict=True):
+        found = result.result
+        results.append({**rule, "success": bool(result.success), "found": _describe(rule, found, judged)})
+        if not result.success:
+            (refusals if is_critical(rule) else warnings).append(results[-1]["found"])
+        elif is_critical(rule) and not is_limit(rule) and rule["type"] != _NOT_NULL:
+            # A row rule that only GX can evaluate. It cannot say which cell is wrong, so the row goes.
+            rejected.iloc[found.get("unexpected_index_list") or []] = f"breaks {_title(rule)}"
+    if (rejected != "").any():
+        screened = screen(kind, table, limits, two_sided=True, rejected=rejected)
+    return Validation(screened, refusals, warnings, results)
+
+
+def _build(rules: list[Rule]) -> list[Any]:
+    """One by one, because a suite object drops a rule that it does not know, and would then pass."""
+    known = list_registered_expectation_implementations()
+    built = []
+    for number, rule in enumerate(rules):
+        where = f"Rule {number + 1} of the suite"
+        if rule["type"] not in known:
+            raise Refused(f"{where} has the unknown type {rule['type']!r}.", suggest(rule["type"], known))
+        try:
+            numbered: Rule = rule | {"id": None, "meta": {"number": number}}
+            built.append(ExpectationConfiguration(**numbered).to_domain_obj())
+        except (ValueError, TypeError, GreatExpectationsError) as error:
+            raise Refused(f"{where} ({_title(rule)}) is not valid: {' '.join(str(error).split())}.") from None
+        bounds = [rule["kwargs"].get(bound) for bound in ("min_value", "max_value")]
+        if is_limit(rule) and rule["kwargs"]["column"] != "time" and any(isinstance(bound, str) for bound in bounds):
+            raise Refused(f"{where} ({_title(rule)}) has a limit in quotes.", "Write it as a bare number.")
+    return built
+
+
+def _run(expectations: list[Any], table: pd.DataFrame) -> list[Any]:
+    logging.getLogger("great_expectations").setLevel(logging.ERROR)
+    context = gx.get_context(mode="ephemeral")  # a file context would keep a second, stale copy of the suite
+    context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
+    asset = context.data_sources.add_pandas("plant").add_dataframe_asset("rows")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
+    suite = gx.ExpectationSuite(name="run", expectations=expectations)
+    # The shorter formats list only twenty offending rows.
+    outcome = batch.validate(suite, result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False})
+    return sorted(outcome.results, key=lambda result: result.expectation_config.meta["number"])
+
+
+def _title(rule: Rule) -> str:
+    columns = [str(value) for name, value in rule["kwargs"].items() if name.startswith("column")]
+    return f"{rule['type']} on {' and '.join(columns)}" if columns else str(rule["type"])
+
+
+def _describe(rule: Rule, found: dict[str, Any], table: pd.DataFrame) -> str:
+    kwargs = rule["kwargs"]
+    column = kwargs.get("column")
+    if column is not None and column not in table:
+        return f"The suite has a rule on {column}, and the data has no such column."
+    if "unexpected_count" in found:
+        if rule["type"] == _NOT_NULL:
+            fault = f"{column} is blank"
+        else:
+            as_limit = limits_of({"expectations": [{**rule, "severity": "critical"}]})
+            fault = as_limit[0].complaint() if as_limit else f"{_title(rule)} is broken"
+        share, allowed = found["unexpected_percent"] or 0, 100 * (1 - kwargs.get("mostly", 1))
+        return f"{fault} in {found['unexpected_count']:,} rows ({share:.1f} %; up to {allowed:.3g} % is allowed)."
+    if "observed_value" in found:
+        seen = found["observed_value"]
+        bounds = [("at least", kwargs.get("min_value")), ("at most", kwargs.get("max_value"))]
+        wanted = " and ".join(f"{word} {bound}" for word, bound in bounds if bound is not None)
+        shown = f"{seen:.4g}" if isinstance(seen, float) else seen
+        subject = (rule.get("description") or _title(rule)).rstrip(".")
+        return f"{subject}: found {shown}" + (f", expected {wanted}." if wanted else ".")
+    return f"{_title(rule)} could not be evaluated on this data."

@@ -1,0 +1,41 @@
+"""The kinds of sensor, one a folder."""
+
+from typing import Any
+
+from pydantic import ValidationError
+
+from softgauge.errors import Refused, suggest
+from softgauge.kinds.btp.kind import Btp
+from softgauge.kinds.forecast.kind import Forecast
+from softgauge.kinds.loading.kind import Loading
+from softgauge.kinds.stockline.kind import Stockline
+from softgauge.sensor import Kind
+from softgauge.settings import Settings
+
+KINDS: dict[str, type[Kind[Any]]] = {"stockline": Stockline, "btp": Btp, "loading": Loading, "forecast": Forecast}
+
+
+def build_kind(values: dict[str, Any]) -> Kind[Settings]:
+    """Check a sensor file's values, and return the kind that they set up."""
+    name = values.get("kind")
+    if not isinstance(name, str) or name not in KINDS:
+        raise Refused(f"`kind` is {name!r}." if name else "`kind` is missing.", suggest(str(name), KINDS))
+    try:
+        kind = KINDS[name](KINDS[name].settings_type.model_validate(values))
+    except ValidationError as error:
+        raise Refused(" ".join(map(_describe, error.errors()))) from None
+    for group in kind.settings.gate.slices or ():
+        if group not in kind.slice_groups:
+            raise Refused(f"gate.slices: {name} has no slice {group!r}.", suggest(group, kind.slice_groups))
+    fewest, most = kind.holdout_units
+    if fewest > most:
+        raise Refused(f"gate: min_holdout ({fewest}) is above max_holdout ({most}).")
+    return kind
+
+
+def _describe(error: Any) -> str:
+    where = ".".join(map(str, error["loc"]))
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] not in {"value_error", "missing"}:
+        message += f", not {error['input']!r}"
+    return f"{where}: " * bool(where) + str(message) + "." * (message[-1] not in ".?")

@@ -1,0 +1,34 @@
+"""A stored network that maps a window of scaled series to the target's next steps."""
+
+import numpy as np
+
+from softgauge.arrays import Ints
+from softgauge.kinds.forecast.series import Series
+from softgauge.kinds.regression import in_parts
+from softgauge.rows import Rows
+from softgauge.sensor import Estimate, Model
+from softgauge.stored import Network, Scale
+
+WINDOWS_AT_ONCE = 2048
+
+
+class WindowedNetwork(Model):
+    format = "windowed-network/1"
+    series: Series
+    length: int
+    scale: Scale
+    network: Network
+
+    @property
+    def columns(self) -> list[str]:
+        return self.series.columns
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        return Estimate.joined([self._predict(rows, part) for part in in_parts(asked, WINDOWS_AT_ONCE)])
+
+    def _predict(self, rows: Rows, asked: Ints) -> Estimate:
+        window, too_short, doubts = self.series.windows(rows, asked, self.length)
+        (scaled,) = self.network(self.scale(window))
+        return Estimate(
+            np.where(too_short[:, None], np.nan, scaled * self.scale.unit[0] + self.scale.offset[0]), doubts
+        )

@@ -1,0 +1,1 @@
+"""The mass that falls into a rail wagon at each loading point."""

@@ -1,0 +1,102 @@
+"""The loading paper's Table 1: what each reading may be, and how a missing one is filled.
+
+The ranges here only seed a new sensor's suite. From then on the suite is their one home.
+"""
+
+import numpy as np
+import pandas as pd
+
+from softgauge import rules
+from softgauge.arrays import Ints
+
+LOADING = ("length_m", "speed_mps", "flow_tps", "duration_s")  # D, V, Q, T
+ADJUSTING = ("height_m", "speed_adj", "flow_adj")  # H, ΔV, ΔQ
+MASS = "mass_t"
+
+# column: decimal places, lowest, highest
+TABLE_1 = {
+    "length_m": (3, 0.115, 0.125),
+    "speed_mps": (3, 0.008, 0.108),
+    "flow_tps": (3, 0.0, 0.310),
+    "duration_s": (2, 1.50, 3.00),
+    "speed_adj": (3, None, None),
+    "height_m": (2, -0.20, 0.20),
+    "flow_adj": (3, None, None),
+    MASS: (3, 0.500, 0.850),
+}
+HOLD_POINTS = 3
+
+
+def starter_rules() -> list[rules.Rule]:
+    suite = [
+        *rules.enough_rows(300),
+        rules.rule(
+            "expect_column_values_to_match_regex",
+            "Truck number: seven digits.",
+            column="truck",
+            regex="^[0-9]{7}$",
+            mostly=0.95,
+        ),
+        rules.present("truck"),
+    ]
+    for column, (places, low, high) in TABLE_1.items():
+        if low is not None:
+            suite.append(rules.between(column, low, high, "Permitted deviation at one loading point."))
+        suite.append(rules.present(column, mostly=0.2 if column == MASS else 0.9))  # not every wagon is weighed
+        # On the column's longest value, because exports drop trailing zeros.
+        suite.append(
+            rules.rule(
+                "expect_column_max_to_be_between",
+                f"Precision: decimal places of {column}",
+                "warning",
+                column=f"{column}_decimals",
+                min_value=places,
+                max_value=places,
+            )
+        )
+    return [
+        *suite,
+        rules.between("length_balance", 0.9, 1.1, "Length ÷ (speed × time).", severity="warning"),
+        rules.between("mass_balance", 0.7, 1.3, "Mass ÷ (flow × time).", severity="warning"),
+    ]
+
+
+def measures(table: pd.DataFrame) -> dict[str, pd.Series]:
+    table = table.reindex(columns=list(TABLE_1))  # live rows come without a mass
+    return {f"{column}_decimals": _decimals(table[column]) for column in TABLE_1} | {
+        "length_balance": table["length_m"] / (table["speed_mps"] * table["duration_s"]),
+        "mass_balance": table[MASS] / (table["flow_tps"] * table["duration_s"]),
+    }
+
+
+def supplement(table: pd.DataFrame, loading: Ints, two_sided: bool) -> pd.DataFrame:
+    """Calculation from the other readings first, then the neighbours in the same loading."""
+    table = table.copy()
+
+    def fill(column: str, values: pd.Series) -> None:
+        table[column] = table[column].fillna(values.replace([np.inf, -np.inf], np.nan).round(TABLE_1[column][0]))
+
+    def previous(column: str) -> pd.Series:
+        return table[column].groupby(loading).shift()
+
+    fill("length_m", table["speed_mps"] * table["duration_s"])
+    fill("speed_mps", table["length_m"] / table["duration_s"])
+    fill("duration_s", table["length_m"] / table["speed_mps"])
+    fill("flow_tps", previous("flow_tps") + table["flow_adj"])
+    for column in (*LOADING, "height_m"):
+        if two_sided:
+            fill(column, between_neighbours(table[column], loading))
+        fill(column, table[column].groupby(loading).ffill(limit=HOLD_POINTS))
+    for adjustment, reading in (("speed_adj", "speed_mps"), ("flow_adj", "flow_tps")):
+        fill(adjustment, table[reading] - previous(reading).fillna(table[reading]))
+    return table
+
+
+def between_neighbours(values: pd.Series, loading: Ints) -> pd.Series:
+    grouped = values.groupby(loading)
+    return (grouped.shift(1) + grouped.shift(-1)) / 2
+
+
+def _decimals(values: pd.Series) -> pd.Series:
+    places = sum(((values - values.round(count)).abs() > 1e-9).astype(float) for count in range(7))
+    return pd.Series(places).where(values.notna())

@@ -1,0 +1,122 @@
+"""What the loading models read from a point, and from the wagon's earlier points."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from softgauge.arrays import Floats, Ints, Mask
+from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
+from softgauge.kinds.regression import Design, Features, Regression, in_parts
+from softgauge.rows import RUN, Rows
+from softgauge.sensor import Choice, Estimate, Model, Params, Range, Training
+from softgauge.stored import Network, Scale, Stored, Trees
+
+SPACE: dict[str, Range | Choice] = {
+    "lags": Range(1, 10, 4),
+    "penalty": Range(1e-6, 0.3, 1e-4, log=True),
+    "truck_penalty": Range(1e-3, 100.0, 0.3, log=True),
+}
+FIRST_POINTS = np.arange(5)  # while the chute fills
+POINTS_AT_ONCE = 1024
+
+
+class Trucks(Stored):
+    """One-hot codes (Eq. 3), with a last class for trucks that training did not know."""
+
+    known: list[str]
+
+    @classmethod
+    def of(cls, training: Training, most: int) -> Self:
+        """The commonest trucks. One seen in a single loading cannot be told apart from that day's coal."""
+        loadings = training.rows.table.iloc[training.taught].groupby("truck")[RUN].nunique()
+        return cls(known=sorted(loadings[loadings > 1].nlargest(most).index))
+
+    def one_hot(self, rows: Rows, asked: Ints) -> Floats:
+        codes = pd.Index(self.known, dtype="str").get_indexer(pd.Index(rows.table["truck"].iloc[asked]))
+        return np.eye(len(self.known) + 1)[codes]  # −1, not found, picks the last
+
+
+def readings(rows: Rows) -> Floats:
+    return rows.derived("readings", lambda: rows.table[[*LOADING, *ADJUSTING]].to_numpy(dtype=np.float64))
+
+
+def flow_times_time(rows: Rows) -> Floats:
+    return rows.column("flow_tps") * rows.column("duration_s")
+
+
+def doubts(rows: Rows, asked: Ints) -> dict[str, Mask]:
+    return {"truck number is missing or not valid": rows.table["truck"].isna().to_numpy()[asked]}
+
+
+class FlowTimesTime(Model):
+    format = "flow-times-time/1"
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        return Estimate(flow_times_time(rows)[asked, None])
+
+
+class WagonFeatures(Features):
+    """A mass balance with memory: what left the belt at this point and the last few, and how the wagon moved."""
+
+    trucks: Trucks
+    lags: int
+
+    def design(self, rows: Rows, asked: Ints) -> Design:
+        earlier = rows.history.back(asked, np.arange(self.lags + 1))
+        fed = flow_times_time(rows)
+        now, point = fed[asked, None], rows.column("point")[asked, None]
+        per_lag = [
+            readings(rows)[earlier].reshape(len(asked), earlier.shape[1] * len(LOADING + ADJUSTING)),
+            fed[earlier],
+            rows.column("flow_tps")[earlier[:, 1:]] * rows.column("duration_s")[asked, None],  # coal still falling
+        ]
+        heights = rows.derived(
+            "height so far", lambda: rows.table["height_m"].groupby(rows.history.run).cumsum().to_numpy()
+        )
+        mean_height = (heights / (rows.history.position + 1))[asked, None]
+        rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, mean_height]
+        # Unknown trucks get no column: shrunk towards zero, the known ones leave them the fleet's average.
+        matrix = np.hstack([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]])
+        return Design(matrix, now, doubts(rows, asked))
+
+    def penalties(self, params: Params) -> Floats:
+        count = len(LOADING + ADJUSTING)
+        physical = (self.lags + 1) * (count + 1) + self.lags + count + len(FIRST_POINTS) + 2
+        return np.repeat([params["penalty"], params["truck_penalty"]], [physical, len(self.trucks.known)])
+
+
+class WagonRegression(Regression):
+    format = "wagon-regression/1"
+    features: WagonFeatures
+
+
+class PointVector(Stored):
+    """The paper's input: truck one-hot, min-max scaled loading readings (Eq. 1), max-abs scaled adjustments (Eq. 2)."""
+
+    trucks: Trucks
+    loading: Scale
+    adjusting: Scale
+
+    def __call__(self, rows: Rows, asked: Ints) -> Floats:
+        loading, adjusting = np.hsplit(readings(rows)[asked], [len(LOADING)])
+        return np.hstack([self.trucks.one_hot(rows, asked), self.loading(loading), self.adjusting(adjusting)])
+
+
+class NetworkThenTrees(Model):
+    format = "network-then-trees/1"
+    vector: PointVector
+    network: Network
+    trees: Trees
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        features, _ = extract(self.network, self.vector, rows, asked)
+        return Estimate(self.trees(features)[:, None], doubts(rows, asked))
+
+
+def extract(network: Network, vector: PointVector, rows: Rows, asked: Ints) -> tuple[Floats, Floats]:
+    """The network's features, and its own scaled estimate."""
+    features, estimates = zip(*(network(vector(rows, part)) for part in in_parts(asked, POINTS_AT_ONCE)), strict=True)
+    return np.concatenate(features), np.concatenate(estimates)

@@ -1,0 +1,113 @@
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from softgauge import rules
+from softgauge.arrays import Ints
+from softgauge.kinds.loading import deviations, inputs
+from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
+from softgauge.kinds.loading.simulator import simulate_wagons
+from softgauge.kinds.regression import regression_candidates
+from softgauge.rows import Rows
+from softgauge.sensor import Candidate, Choice, Kind, Labels, Layout, Model, Params, Range, Simulation, Slice, Training
+from softgauge.settings import Settings
+
+SCTCN_SPACE: dict[str, Range | Choice] = {
+    "width": Choice((64, 32, 16)),  # filters: 64/64/128/128 in the paper
+    "kernel": Choice((3, 2)),
+    "ratio": Choice((0.5, 0.25, 1.0)),
+    "updates": Range(200, 3000, 600, log=True),
+    "learning_rate": Range(3e-4, 1e-2, 1e-3, log=True),
+    "tree_rate": Range(0.005, 0.1, 0.01, log=True),
+}
+LONGEST_PAUSE = pd.Timedelta(hours=6)  # after it, the same `loading` names a new filling
+MOST_TRUCKS = 200
+
+
+class LoadingSettings(Settings):
+    points: int = Field(default=100, ge=2)  # in a wagon, for the simulator
+
+
+class Loading(Kind[LoadingSettings]):
+    settings_type = LoadingSettings
+    models = (inputs.WagonRegression, inputs.NetworkThenTrees, inputs.FlowTimesTime)
+    naive_rule = "flow × time"
+    unit_name = "loadings"
+    default_holdout = (6, 80)
+    slice_groups = ("wagon total", "unseen trucks")
+    simulated_rows = 10_000
+
+    @property
+    def quantity(self) -> str:
+        return "mass at one point (t)"
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(
+            inputs=LOADING + ADJUSTING,
+            keys=("loading", "point"),
+            optional=("truck",),
+            labels=(MASS,),
+            text=("loading", "truck"),
+        )
+
+    def rules(self) -> list[rules.Rule]:
+        return deviations.starter_rules()
+
+    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        return deviations.measures(table)
+
+    def repair(self, table: pd.DataFrame, *, two_sided: bool) -> pd.DataFrame:
+        return deviations.supplement(table, self.runs(table), two_sided)
+
+    def runs(self, table: pd.DataFrame) -> Ints:
+        """Plants reuse their loading numbers, so one also ends where its points start again."""
+        named = table.groupby("loading", sort=False)
+        restarts = (named["point"].diff() <= 0) | (named["time"].diff() > LONGEST_PAUSE)
+        visit = restarts.groupby(table["loading"], sort=False).cumsum()
+        return table.groupby([table["loading"], visit], sort=False).ngroup().to_numpy()
+
+    def label(self, rows: Rows) -> Labels:
+        loading, mass = rows.history.run, rows.table[MASS]
+        filled = mass.fillna(deviations.between_neighbours(mass, loading)).to_numpy()
+        ends = pd.Series(rows.time).groupby(loading).transform("max").to_numpy()
+        return Labels(filled[:, None], mass.notna().to_numpy(), ends, loading, {"target": MASS}, "reference")
+
+    def candidates(self) -> list[Candidate]:
+        def features(training: Training, params: Params) -> inputs.WagonFeatures:
+            return inputs.WagonFeatures(trucks=inputs.Trucks.of(training, MOST_TRUCKS), lags=params["lags"])
+
+        def sctcn(training: Training, params: Params) -> Model:
+            from softgauge.kinds.loading.fit_sctcn import fit_sctcn
+
+            return fit_sctcn(training, params)
+
+        cheap = regression_candidates(inputs.WagonRegression, features, inputs.SPACE)
+        return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE)]
+
+    def naive(self, training: Training) -> Model:
+        return inputs.FlowTimesTime()
+
+    def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
+        unseen = ~holdout["truck"].isin(earlier["truck"].dropna().unique()).to_numpy()
+        return [
+            Slice("wagon total", "wagon total", np.ones(len(holdout), dtype=bool), measure="unit total"),
+            Slice("unseen trucks", "unseen trucks", unseen),
+        ]
+
+    def finish(self, output: pd.DataFrame) -> pd.DataFrame:
+        loading = self.runs(output)
+        points = output["point"].groupby(loading)
+        estimated = output["prediction"].notna().groupby(loading).cumsum()
+        # Points may be numbered from 0 or from 1.
+        short = (estimated < output["point"] + (points.transform("first") == 0)) & (output["status"] == "ok")
+        return output.assign(
+            total_t=output["prediction"].groupby(loading).cumsum(),
+            status=output["status"].mask(short, "degraded"),
+            reason=output["reason"].mask(short, "total_t lacks earlier points of this loading"),
+        )
+
+    def simulate(self, simulation: Simulation) -> pd.DataFrame:
+        return simulate_wagons(simulation, self.settings.points)

@@ -1,0 +1,1 @@
+"""The depth of a blast furnace's burden under each radar."""

@@ -1,0 +1,159 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from softgauge import rules
+from softgauge.arrays import Ints
+from softgauge.kinds.regression import regression_candidates
+from softgauge.kinds.stockline import echoes
+from softgauge.kinds.stockline.peak_search import FirKalman
+from softgauge.kinds.stockline.radar import Radars
+from softgauge.kinds.stockline.sequence import EncoderDecoder
+from softgauge.kinds.stockline.simulator import simulate_furnace
+from softgauge.rows import Rows
+from softgauge.sensor import (
+    Candidate,
+    Choice,
+    Kind,
+    Labels,
+    Layout,
+    Model,
+    Origin,
+    Params,
+    Range,
+    Simulation,
+    Slice,
+    Training,
+)
+from softgauge.settings import Settings
+
+CNN_LSTM_SPACE: dict[str, Range | Choice] = {
+    "view": Choice(("sweep", "spectrum")),
+    "hidden": Choice((128, 64)),
+    "dropout": Range(0.0, 0.5, 0.1),
+    "updates": Range(300, 4000, 800, log=True),
+    "learning_rate": Range(5e-4, 1e-2, 3e-3, log=True),
+    "weight_decay": Range(1e-6, 5e-3, 5e-4, log=True),
+}
+GAP_INTERVALS = 10  # a pause this many times a radar's recent interval ends its run
+ENOUGH_REFERENCES = 500
+
+
+class StocklineSettings(Settings):
+    radars: Radars = Radars()
+    window: int = Field(default=72, ge=1, le=1000)  # T
+
+
+class Stockline(Kind[StocklineSettings]):
+    settings_type = StocklineSettings
+    models = (echoes.TrackRegression, EncoderDecoder, FirKalman)
+    naive_rule = "FIR + Kalman peak search"
+    unit_name = "rounds of sweeps"
+    default_holdout = (50, 1000)
+    slice_groups = ("radar", "distorted")
+    flag_column = "p_distorted"
+    simulated_rows = 12_000
+
+    @property
+    def quantity(self) -> str:
+        return "depth (m)"
+
+    @cached_property
+    def layout(self) -> Layout:
+        samples = tuple(self.settings.radars.columns)
+        return Layout(inputs=samples, keys=("radar",), labels=("depth_m", "distorted"), input_dtype="float32")
+
+    def rules(self) -> list[rules.Rule]:
+        radars = self.settings.radars
+        deepest = round(radars.offset_m + radars.bins * radars.metres_per_bin, 1)
+        return [
+            *rules.enough_rows(100 * radars.count),
+            rules.between("radar", 1, radars.count, "The radars that the furnace has."),
+            rules.rule(
+                "expect_column_unique_value_count_to_be_between",
+                "Radars that report",
+                "warning",
+                column="radar",
+                min_value=radars.count,
+            ),
+            rules.between("samples_missing", None, 0, "Coverage: a sweep has all its samples."),
+            rules.between("sample_min", 0, None, "The converter's lowest count."),
+            rules.between("sample_max", None, 2**radars.bits - 1, "The converter's highest count."),
+            rules.between("sample_span", 2, None, "A flat sweep is a dead radar.", mostly=0.8),
+            rules.between("depth_m", 0, deepest, "A reference depth within the radar's reach."),
+            rules.rule(
+                "expect_column_values_to_be_in_set", "0 or 1.", column="distorted", value_set=[0, 1], mostly=0.95
+            ),
+        ]
+
+    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        # Four summaries, since a rule for each of a thousand samples would take GX ten seconds.
+        samples = table[list(self.layout.inputs)].to_numpy()
+        low, high = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)
+        missing = np.isnan(samples).sum(axis=1)
+        summary = {"samples_missing": missing, "sample_min": low, "sample_max": high, "sample_span": high - low}
+        return {name: pd.Series(values, index=table.index, dtype="float64") for name, values in summary.items()}
+
+    def runs(self, table: pd.DataFrame) -> Ints:
+        radar = table["radar"]
+        interval = table["time"].groupby(radar).diff().dt.total_seconds()
+        recent = interval.groupby(radar).transform(lambda own: own.rolling(9, min_periods=1).median().shift())
+        pauses = (interval > GAP_INTERVALS * recent).groupby(radar).cumsum()
+        return table.groupby([radar, pauses], sort=False).ngroup().to_numpy()
+
+    def label(self, rows: Rows) -> Labels:
+        from softgauge.kinds.stockline.derived_labels import derive
+
+        radars = self.settings.radars
+        depth, flags, known_at = rows.column("depth_m"), rows.column("distorted"), rows.time
+        # With enough references, an unreferenced sweep gets no label: the tracker's errors would dilute the truth.
+        has_depths, has_flags = (
+            np.isfinite(given).sum() >= min(ENOUGH_REFERENCES, len(rows) / 2) for given in (depth, flags)
+        )
+        if not (has_depths and has_flags):
+            tracked, weak, known_at = derive(radars, rows)
+            depth = depth if has_depths else np.where(np.isnan(depth), tracked, depth)
+            flags = flags if has_flags else np.where(np.isnan(flags), weak, flags)
+
+        tracker = radars.model_dump(mode="json", include={"metres_per_bin", "offset_m", "search_m"})
+        definition = {"depth": "reference"} if has_depths else {"depth": "derived", **tracker}
+        unit = np.arange(len(rows)) // radars.count  # radars take turns, so that many sweeps are one round
+        origin: Origin = "reference" if has_depths else "derived"
+        return Labels(depth[:, None], np.isfinite(depth), known_at, unit, definition, origin, flags)
+
+    def candidates(self) -> list[Candidate]:
+        radars = self.settings.radars
+
+        def cnn_lstm(training: Training, params: Params) -> Model:
+            from softgauge.kinds.stockline.fit_cnn_lstm import fit_cnn_lstm
+
+            return fit_cnn_lstm(radars, self.settings.window, training, params)
+
+        cheap = regression_candidates(echoes.TrackRegression, partial(echoes.TrackFeatures.fit, radars), echoes.SPACE)
+        return [*cheap, Candidate("cnn-lstm", cnn_lstm, CNN_LSTM_SPACE)]
+
+    def naive(self, training: Training) -> Model:
+        return FirKalman.fit(self.settings.radars, training)
+
+    def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
+        radar = holdout["radar"].to_numpy()
+        missed = Slice("distorted", "distorted sweeps missed", np.ones(len(radar), dtype=bool), measure="missed flags")
+        return [*(Slice("radar", f"radar {number}", radar == number) for number in np.unique(radar)), missed]
+
+    def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+        """Single samples mean nothing, so the inputs here are the echoes from each stretch of range."""
+        radars = self.settings.radars
+        ours, theirs = (rows[radars.columns].to_numpy() for rows in (table, other))
+        for nearest, farthest in pairwise(np.linspace(0, radars.search_m[1], 9)):
+            sweeps = radars.with_band_of(ours, theirs, radars.band(nearest, farthest))
+            mixed = pd.concat([table[self.layout.row_name], pd.DataFrame(sweeps, columns=radars.columns)], axis=1)
+            yield f"echoes from {nearest:g} to {farthest:g} m", mixed
+
+    def simulate(self, simulation: Simulation) -> pd.DataFrame:
+        return simulate_furnace(simulation, self.settings.radars)

@@ -1,0 +1,1 @@
+"""Architectures and learners, one a file. They know nothing of plants, tables or stores."""

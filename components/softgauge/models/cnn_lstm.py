@@ -1,0 +1,105 @@
+"""The CNN-LSTM stockline detector. Equation numbers are those of its paper (see docs/models.md)."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+@dataclass(frozen=True)
+class CnnLstmConfig:
+    samples: int = 1024
+    radars: int = 8
+    channels: tuple[int, ...] = (8, 16, 16, 32, 32)  # five layers; the widths are our choice
+    kernel: int = 7
+    features: int = 64  # m
+    hidden: int = 128
+    layers: int = 3
+    dropout: float = 0.5
+    discount: float = 0.5  # ρ
+
+
+class Encoder(nn.Module):
+    """One sweep to its masked features and its class."""
+
+    def __init__(self, config: CnnLstmConfig) -> None:
+        super().__init__()
+        blocks: list[nn.Module] = []
+        for before, after in pairwise((1, *config.channels)):
+            blocks += [
+                nn.Conv1d(before, after, config.kernel, padding=config.kernel // 2, bias=False),  # Eq. 2
+                nn.BatchNorm1d(after),  # Eq. 3
+                nn.LeakyReLU(0.2),  # Eq. 4
+                nn.MaxPool1d(2),
+            ]
+        length = config.samples >> len(config.channels)
+        self.cnn = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(config.channels[-1] * length, config.features))
+        self.classifier = nn.Linear(config.features + config.radars, 2)
+
+    def forward(self, sweep: Tensor, radar: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.cnn(sweep.unsqueeze(1))  # (sweeps, samples) → (sweeps, m)
+        logits = self.classifier(torch.cat([features, radar], dim=1))  # Eqs. 5–7, radar one-hot → (sweeps, 2)
+        # By the predicted class, in training too, so that the decoder meets the same mistakes in service.
+        normal = (logits[:, :1] >= logits[:, 1:]).to(features.dtype)
+        return torch.cat([features * normal, radar], dim=1), logits
+
+
+class Decoder(nn.Module):
+    """A radar's encoded sweeps to a depth at every step."""
+
+    def __init__(self, config: CnnLstmConfig) -> None:
+        super().__init__()
+        width = config.features + config.radars
+        self.lstm = nn.LSTM(width, config.hidden, config.layers, batch_first=True, dropout=config.dropout)
+        self.head = nn.Linear(config.hidden, 1)
+
+    def forward(self, encoded: Tensor) -> Tensor:
+        hidden, _ = self.lstm(encoded)  # (windows, T, m + R) → (windows, T, hidden), from zero states
+        depth: Tensor = self.head(hidden).squeeze(-1)  # (windows, T)
+        return depth
+
+
+class CnnLstm(nn.Module):
+    def __init__(self, config: CnnLstmConfig) -> None:
+        super().__init__()
+        self.discount = config.discount
+        self.encoder = Encoder(config)
+        self.decoder = Decoder(config)
+        self.log_variances = nn.Parameter(torch.zeros(2))  # s1, s2
+        for module in self.modules():
+            if isinstance(module, nn.Conv1d | nn.Linear):
+                nn.init.trunc_normal_(module.weight, std=0.05, a=-0.1, b=0.1)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+
+    def forward(self, sweeps: Tensor, radar: Tensor) -> tuple[Tensor, Tensor]:
+        windows, steps = sweeps.shape[:2]
+        encoded, logits = self.encoder(sweeps.flatten(0, 1), radar.flatten(0, 1))
+        return self.decoder(encoded.view(windows, steps, -1)), logits.view(windows, steps, 2)
+
+    def loss(self, depth: Tensor, logits: Tensor, true_depth: Tensor, distorted: Tensor, weights: Tensor) -> Tensor:
+        """Eq. 11, less its L2 term, which the optimiser applies. NaN marks a missing label."""
+        regression = regression_loss(depth, true_depth, weights, self.discount)
+        classification = classification_loss(logits, distorted, weights)
+        s1, s2 = self.log_variances.clamp(-8, 8)
+        total: Tensor = torch.exp(-s1) / 2 * regression + torch.exp(-s2) * classification + (s1 + s2) / 2
+        return total
+
+
+def regression_loss(depth: Tensor, truth: Tensor, weights: Tensor, discount: float) -> Tensor:
+    """Eq. 9: the last step's squared error, plus ρ times the mean of the earlier ones'."""
+    weights = weights * truth.isfinite()
+    squared = (depth - truth.nan_to_num()) ** 2
+    return _mean(squared[:, -1], weights[:, -1]) + discount * _mean(squared[:, :-1], weights[:, :-1])
+
+
+def classification_loss(logits: Tensor, distorted: Tensor, weights: Tensor) -> Tensor:
+    """Eq. 8: cross-entropy, averaged over the window."""
+    entropy = functional.cross_entropy(logits.transpose(1, 2), distorted.nan_to_num().long(), reduction="none")
+    return _mean(entropy, weights * distorted.isfinite())
+
+
+def _mean(values: Tensor, weights: Tensor) -> Tensor:
+    return (values * weights).sum() / weights.sum().clamp_min(1e-12)

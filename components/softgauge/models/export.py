@@ -1,0 +1,36 @@
+"""A torch network as a function on arrays, and as an ONNX graph that computes the same."""
+
+import io
+import warnings
+
+import torch
+from torch import nn
+
+from softgauge.arrays import Floats
+from softgauge.models.training import tensor
+
+
+def run(network: nn.Module, *inputs: Floats) -> list[Floats]:
+    with torch.inference_mode():
+        outputs = network(*map(tensor, inputs))
+    return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else (outputs,))]
+
+
+def to_onnx(network: nn.Module, *examples: Floats) -> bytes:
+    """Every input's first axis stays free."""
+    names = [f"input_{number}" for number in range(len(examples))]
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter is ten times faster on unrolled cells, and warns of itself on every call.
+        # A bundle's reference predictions, made by the original, prove each export.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            network.eval(),
+            tuple(map(tensor, examples)),
+            graph,  # type: ignore[arg-type]
+            input_names=names,
+            dynamic_axes={name: {0: "batch"} for name in names},
+            opset_version=18,
+            dynamo=False,
+        )
+    return graph.getvalue()

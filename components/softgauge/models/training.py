@@ -1,0 +1,78 @@
+"""The one training loop for all networks."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from softgauge.arrays import Floats, Ints
+from softgauge.models.watch import Watch
+
+Net = TypeVar("Net", bound=nn.Module)
+
+# A step is a fixed amount of work, not an epoch, so that neither its time nor a deadline's slack grows with history.
+UPDATES_PER_STEP = 10
+FINAL_RATE = 0.02
+
+
+@dataclass(frozen=True)
+class Recipe(Generic[Net]):
+    build: Callable[[], Net]
+    epoch: Callable[[np.random.Generator], list[Ints]]  # one pass over the data, as batches of row numbers
+    loss: Callable[[Net, Ints], Tensor]
+    validation_rmse: Callable[[Net], float]
+    updates: int
+    learning_rate: float
+    weight_decay: float = 0.0
+
+
+def train(recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
+    """Adam with a decaying rate. Returns the network as it was at the step that `watch` kept."""
+    torch.manual_seed(seed)
+    network = recipe.build()
+    # Decaying biases, norms or the loss's own weights would shift the model rather than smooth it.
+    matrices = [parameter for parameter in network.parameters() if parameter.dim() > 1]
+    others = [parameter for parameter in network.parameters() if parameter.dim() <= 1]
+    groups: list[dict[str, Any]] = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": others}]
+    optimiser = torch.optim.Adam(groups, lr=recipe.learning_rate, fused=True)
+    batches = _endless(recipe.epoch, np.random.default_rng(seed))
+    kept = copy.deepcopy(network.state_dict())
+
+    for step in watch.steps(max(recipe.updates // UPDATES_PER_STEP, 1)):
+        network.train()
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.learning_rate * _decay(step, watch.total)
+        for _ in range(UPDATES_PER_STEP):
+            optimiser.zero_grad()
+            recipe.loss(network, next(batches)).backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+        network.eval()
+        if watch.keeps(lambda: recipe.validation_rmse(network)):
+            kept = copy.deepcopy(network.state_dict())
+
+    network.load_state_dict(kept)
+    return network.eval()
+
+
+def shuffled(items: Ints, batch: int, random: np.random.Generator) -> list[Ints]:
+    """Batches of near-equal size: a last batch of one row would break batch normalisation."""
+    return np.array_split(random.permutation(items), max(len(items) // batch, 1))
+
+
+def tensor(values: Floats) -> Tensor:
+    return torch.from_numpy(np.array(values, dtype=np.float32))
+
+
+def _decay(step: int, total: int) -> float:
+    return FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * (step - 1) / total)) / 2
+
+
+def _endless(epoch: Callable[[np.random.Generator], list[Ints]], random: np.random.Generator) -> Iterator[Ints]:
+    while True:
+        yield from epoch(random)

@@ -1,0 +1,1 @@
+"""Versions, approval and history. The only home of MLflow."""

@@ -1,0 +1,115 @@
+"""The decisions that people make: approve, reject and roll back."""
+
+from __future__ import annotations
+
+import getpass
+from dataclasses import dataclass
+
+from softgauge.errors import Refused, SoftgaugeError
+from softgauge.registry.ledger import Ledger
+from softgauge.registry.records import Event, Identity
+
+LONGEST_REASON = 1000
+LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class Decider:
+    name: str
+    identity: Identity
+
+    @classmethod
+    def at_keyboard(cls, declared: str | None = None) -> Decider:
+        return cls(declared[:LONGEST_NAME], "self-declared") if declared else cls(getpass.getuser(), "system user")
+
+
+AUTOMATIC = Decider("softgauge", "automatic")
+
+
+def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force: bool = False) -> Event | None:
+    """Make `version` the champion. Returns None if it already is."""
+    signed = _signed(who, reason)
+    ledger.registry.version(version)
+    if force and not reason.strip():
+        raise Refused("--force needs a --reason, which goes into the history.")
+    restoring = version == ledger.history.champion
+    if restoring and not ledger.vanished:
+        return None
+    objection = "" if restoring else ledger.objection(version) or ("its rival has vanished" if ledger.vanished else "")
+    if objection and not force:
+        raise Refused(
+            f"{ledger.sensor} version {version} cannot be approved: {objection}.",
+            "Retrain for a fresh contest, or override with --force and a --reason.",
+        )
+    _prove_loads(ledger, version, "cannot be approved, even by force")
+    return ledger.record(
+        "approved", version, champion=version, warning=objection and f"forced, though {objection}", **signed
+    )
+
+
+def reject(ledger: Ledger, version: int, who: Decider, reason: str = "") -> Event | None:
+    """Returns None if it was already rejected."""
+    signed = _signed(who, reason)
+    ledger.registry.version(version)
+    if version == ledger.history.champion:
+        raise Refused(f"{ledger.sensor} version {version} is in service.", f"Use `softgauge rollback {ledger.sensor}`.")
+    standing = ledger.history.standing(version)
+    return None if standing and standing.action == "rejected" else ledger.record("rejected", version, **signed)
+
+
+def rollback(ledger: Ledger, who: Decider, reason: str = "", to: int | None = None) -> Event:
+    """Return to the champion before this one, or to the earlier champion `to`."""
+    signed = _signed(who, reason)
+    history = ledger.history
+    rejected = {
+        version for version in ledger.versions if (last := history.standing(version)) and last.action == "rejected"
+    }
+    earlier = [
+        event.champion for event in history.lineage()[:-1] if event.champion in ledger.versions.keys() - rejected
+    ]
+    if to is not None and to not in earlier:
+        raise Refused(
+            f"{ledger.sensor} cannot roll back to version {to}.", f"Its earlier champions are: {earlier or 'none'}."
+        )
+    if not earlier and not ledger.vanished:
+        raise Refused(f"{ledger.sensor} has no earlier champion to return to.")
+    # With the champion gone and none before it, this is how a person confirms a start from nothing.
+    target = to or (earlier[-1] if earlier else None)
+    if target is not None:
+        _prove_loads(ledger, target, "cannot be returned to; name an earlier one with --to")
+    return ledger.record("rolled_back", history.champion, champion=target, **signed)
+
+
+def carry_out_requests(ledger: Ledger) -> list[Event]:
+    """Act on `approval` tags that were set in the MLflow UI. A refusal is written back to the tag."""
+    events = []
+    # Newest first: of two approvals at once, the later model has also beaten the earlier.
+    for version, registered in reversed(ledger.versions.items()):
+        request = registered.tags.get("approval", "").strip().lower()
+        standing = ledger.history.standing(version)
+        if request not in {"approved", "rejected"} or (standing and standing.action == request):
+            continue
+        name = registered.tags.get("approved_by", "").strip()[:LONGEST_NAME]
+        who = Decider(name, "self-declared") if name else Decider("unknown", "unknown")
+        reason = registered.tags.get("reason", "")[:LONGEST_REASON]
+        try:
+            event = (approve if request == "approved" else reject)(ledger, version, who, reason)
+        except SoftgaugeError as refusal:
+            event = ledger.record("refused", version, warning=refusal.headline, **_signed(who, reason))
+        events += [event] if event else []
+    return events
+
+
+def _signed(who: Decider, reason: str) -> dict[str, str]:
+    if len(reason) > LONGEST_REASON:
+        raise Refused(f"The reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}.")
+    return {"by": who.name, "identity": who.identity, "reason": reason}
+
+
+def _prove_loads(ledger: Ledger, version: int, consequence: str) -> None:
+    try:
+        ledger.registry.predictor(version)
+    except SoftgaugeError as error:
+        raise Refused(
+            f"Version {version} does not load, so it {consequence}. {error.headline}", error.remedy
+        ) from error

@@ -1,0 +1,129 @@
+"""Keeps a sensor's aliases and its history in agreement. Every change to either goes through here, under one lock."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from softgauge.errors import Fault
+from softgauge.registry.history import History
+from softgauge.registry.records import Action, Contest, Event
+from softgauge.registry.versions import BUNDLE, Registry
+from softgauge.workspace import Workspace
+
+CONTEST_FILE = "contest.json"
+
+
+@contextmanager
+def open_ledger(workspace: Workspace, sensor: str) -> Iterator[Ledger]:
+    registry = Registry(workspace, sensor)
+    with workspace.lock(f"registry-{sensor}"):
+        ledger = Ledger(registry)
+        ledger.catch_up()
+        yield ledger
+
+
+class Ledger:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.sensor = registry.sensor
+        self.history = History(registry)
+        self.versions: dict[int, Any] = {}
+        self.vanished = False  # the history has a champion, and the registry has none
+
+    @property
+    def champion(self) -> int | None:
+        if self.vanished:
+            raise Fault(
+                f"The champion of {self.sensor}, version {self.history.champion}, has vanished from the registry.",
+                f"If only the alias is gone, `softgauge approve {self.sensor} {self.history.champion}` restores it. "
+                f"Otherwise run `softgauge rollback {self.sensor}`.",
+            )
+        return self.history.champion
+
+    @property
+    def challenger(self) -> int | None:
+        return self.history.challenger if self.history.challenger in self.versions else None
+
+    def contest(self, version: int) -> Contest | None:
+        """None for a version that softgauge did not register."""
+        contest = self.history.contests.get(version)
+        replaced = version in self.versions and contest and contest.run_id != self.versions[version].run_id
+        return None if replaced else contest
+
+    def catch_up(self) -> None:
+        """Finish what a crash interrupted, and record what was done behind our back."""
+        self.versions = self.registry.versions()
+        with self.history.completing() as interrupted:
+            if interrupted:
+                self._carry_out(interrupted)
+
+        serving = self.registry.aliases().get("champion")
+        self.vanished = serving is None and self.history.champion is not None
+        if serving is not None and serving != self.history.champion:
+            objection = self.objection(serving)
+            self.record("moved_by_hand", serving, champion=serving, by="unknown", identity="unknown", warning=objection)
+
+        recorded = {event.contest.run_id for event in self.history.events if event.contest}
+        for number, version in self.versions.items():
+            # MLflow's "Promote model" copies a version, tags and all: such a copy had no contest here.
+            if version.tags.get("sensor") == self.sensor and version.run_id not in recorded:
+                recorded.add(version.run_id)
+                with self.registry.artifact(number, CONTEST_FILE) as file:
+                    contest = Contest.model_validate_json(file.read_bytes())
+                self.record("contested", number, reason=contest.decision, contest=contest)
+        self.registry.point("challenger", self.challenger)  # only a version that passed may carry it
+
+    def objection(self, version: int) -> str:
+        """Why this version should not become the champion, or ""."""
+        contest, standing = self.contest(version), self.history.standing(version)
+        if contest is None:
+            return "it never went through a contest"
+        if standing and standing.action in {"rejected", "rolled_back"}:
+            return f"it was {standing.action.replace('_', ' ')} by {standing.by}"
+        if contest.decision != "pass":
+            return f"it did not pass the gate ({contest.decision})"
+        if contest.champion != self.history.champion:
+            then, now = (f"version {v}" if v else "no champion" for v in (contest.champion, self.history.champion))
+            return f"the champion has changed since its contest, from {then} to {now}"
+        return ""
+
+    def record(self, action: Action, version: int | None, **details: Any) -> Event:
+        """Write an event and carry it out. A challenger waits only while nothing stands against its approval."""
+        history = self.history
+        champion = details.pop("champion", history.champion)
+        contest = details.get("contest")
+        challenger = self.challenger
+        if contest and contest.decision == "pass" and contest.champion == champion:
+            challenger = version
+        elif champion != history.champion or (action == "rejected" and version == challenger):
+            challenger = None
+        event = Event(
+            number=len(history.events) + 1,
+            time=datetime.now(UTC),
+            action=action,
+            version=version,
+            champion=champion,
+            challenger=challenger,
+            **details,
+        )
+        with history.recording(event):
+            self._carry_out(event)
+        return event
+
+    def _carry_out(self, event: Event) -> None:
+        """Safe to repeat."""
+        if event.action in {"approved", "rolled_back"}:
+            self.registry.point("champion", event.champion)
+            self.vanished = False
+        self.registry.point("challenger", event.challenger if event.challenger in self.versions else None)
+        if event.version not in self.versions:
+            return
+        if event.contest:  # the number exists only now, and the pyfunc reports it with each prediction
+            self.registry.client.log_text(event.contest.run_id, str(event.version), f"{BUNDLE}/version.txt")
+        elif event.action != "moved_by_hand":
+            # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
+            tags = {"approval": event.action, "approval_note": event.warning or event.reason}
+            self.registry.tag(event.version, tags | ({"approved_by": event.by} if event.action == "approved" else {}))

@@ -1,0 +1,44 @@
+"""A bundle as an MLflow pyfunc. The model names this module and holds no code of its own."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from softgauge import __version__
+from softgauge.serving import storage
+from softgauge.serving.predictor import Predictor
+
+
+def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
+    from mlflow import pyfunc
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, Schema
+
+    layout = predictor.layout
+    # Doubles and strings only: MLflow refuses a blank in an integer column, and a time that has a zone.
+    types = {name: "string" if name == "time" or name in layout.text else "double" for name in layout.required}
+    signature = ModelSignature(inputs=Schema([ColSpec(kind, name) for name, kind in types.items()]))
+    pyfunc.save_model(
+        str(destination),
+        loader_module=__name__,
+        data_path=str(bundle),
+        signature=signature,
+        pip_requirements=[f"softgauge>={__version__}"],
+    )
+
+
+class _Model:
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def predict(self, frame: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        return self._predictor.predict(frame)
+
+
+def _load_pyfunc(data_path: str) -> _Model:
+    """MLflow's entry point, by name."""
+    number = Path(data_path) / "version.txt"
+    return _Model(storage.load(Path(data_path), int(number.read_text(encoding="utf-8")) if number.exists() else None))

@@ -1,0 +1,79 @@
+"""A sensor's registered model: its versions, their files and their aliases."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlflow.exceptions import MlflowException
+
+from softgauge.errors import Fault, Refused
+from softgauge.registry.connection import all_pages, connect, unless_missing
+from softgauge.serving import storage
+from softgauge.serving.predictor import Predictor
+from softgauge.workspace import Workspace
+
+MODEL = "model"  # in a run's artifacts: the pyfunc
+BUNDLE = f"{MODEL}/data/bundle"
+
+
+class Registry:
+    def __init__(self, workspace: Workspace, sensor: str) -> None:
+        workspace.require(sensor)
+        self.workspace, self.sensor = workspace, sensor
+        self.client = connect(workspace)
+
+    def aliases(self) -> dict[str, int]:
+        model = unless_missing(lambda: self.client.get_registered_model(self.sensor))
+        return {alias: int(version) for alias, version in model.aliases.items()} if model else {}
+
+    def versions(self) -> dict[int, Any]:
+        found = all_pages(self.client.search_model_versions, filter_string=f"name = '{self.sensor}'")
+        return dict(sorted((int(version.version), version) for version in found))
+
+    def version(self, number: int) -> Any:
+        found = unless_missing(lambda: self.client.get_model_version(self.sensor, str(number))) if number > 0 else None
+        if found is None:
+            raise Refused(f"{self.sensor} has no version {number}.", f"`softgauge audit {self.sensor}` lists them.")
+        return found
+
+    def create_version(self, run_id: str, tags: dict[str, str], description: str) -> int:
+        if unless_missing(lambda: self.client.get_registered_model(self.sensor)) is None:
+            self.client.create_registered_model(self.sensor)
+        source = f"{self.client.get_run(run_id).info.artifact_uri}/{MODEL}"
+        return int(self.client.create_model_version(self.sensor, source, run_id, tags, description=description).version)
+
+    def point(self, alias: str, version: int | None) -> None:
+        if self.aliases().get(alias) == version:
+            return
+        if version is None:
+            self.client.delete_registered_model_alias(self.sensor, alias)
+        else:
+            self.client.set_registered_model_alias(self.sensor, alias, str(version))
+
+    def tag(self, version: int, tags: dict[str, str]) -> None:
+        for key, value in tags.items():
+            self.client.set_model_version_tag(self.sensor, str(version), key, value)
+
+    @contextmanager
+    def artifact(self, version: int, path: str) -> Iterator[Path]:
+        """A local copy of one of a version's files or folders."""
+        run_id = self.version(version).run_id
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                copy = self.client.download_artifacts(run_id, path, folder)
+            except (MlflowException, OSError) as error:
+                raise Fault(f"The files of {self.sensor} version {version} are missing ({path}).") from error
+            yield Path(copy)
+
+    def predictor(self, version: int | None = None) -> Predictor:
+        if version is None and (version := self.aliases().get("champion")) is None:
+            raise Refused(f"{self.sensor} has no champion.", "`softgauge status` shows what is waiting for approval.")
+        with self.artifact(version, BUNDLE) as folder:
+            try:
+                return storage.load(folder, version)
+            except Fault as fault:
+                raise Fault(f"{self.sensor} version {version}: {fault.headline}", fault.remedy) from fault

@@ -1,0 +1,127 @@
+"""One sensor's retraining, as a folder. Each step reads what earlier steps left there, so tasks pass only its path."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, TypeAdapter
+
+import softgauge
+from softgauge.contest.scores import Scores
+from softgauge.data import partitions, snapshots
+from softgauge.data.suite import Suite
+from softgauge.kinds import build_kind
+from softgauge.rows import Rows
+from softgauge.sensor import Kind, Labels
+from softgauge.settings import Settings
+from softgauge.workspace import Workspace
+
+T = TypeVar("T")
+Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
+
+
+class Result(BaseModel):
+    sensor: str
+    outcome: Outcome
+    reasons: list[str]
+    version: int | None = None
+    data_version: str | None = None
+    candidate: str | None = None
+    scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
+    report: str | None = None
+    exit_status: int = 0
+
+
+class Brief(BaseModel):
+    """What a retraining works from, frozen at its start: an edit during the run acts on the next."""
+
+    sensor: str
+    settings: dict[str, Any]
+    suite: Suite
+    data_version: str
+    code_version: str
+    fingerprint: str
+    simulated: bool
+
+
+class Rivals(BaseModel):
+    champion: int | None
+    comparable: dict[str, int]  # champion and waiting, by role, unless their label was defined otherwise
+    earlier_contests: int
+
+    @property
+    def label_changed(self) -> bool:
+        return self.champion is not None and "champion" not in self.comparable
+
+
+class Job:
+    """`kept` holds what goes to MLflow; the rest of the folder is scratch."""
+
+    def __init__(self, workspace: Workspace, folder: Path) -> None:
+        self.workspace, self.folder, self.kept = workspace, folder, folder / "kept"
+        self.kept.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def at(cls, folder: Path) -> Job:
+        return cls(Workspace(folder.parents[2]), folder)  # ROOT/.softgauge/runs/SENSOR
+
+    def put(self, name: str, value: Any) -> None:
+        (self.kept / f"{name}.json").write_bytes(TypeAdapter(Any).dump_json(value, indent=2))
+
+    def get(self, name: str, shape: type[T]) -> T:
+        return TypeAdapter(shape).validate_json((self.kept / f"{name}.json").read_bytes())
+
+    @cached_property
+    def brief(self) -> Brief:
+        return self.get("brief", Brief)
+
+    @cached_property
+    def kind(self) -> Kind[Settings]:
+        return build_kind(self.brief.settings)
+
+    def table(self, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None) -> pd.DataFrame:
+        """The snapshot's rows as they were ingested."""
+        files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).files
+        if since is not None:
+            return partitions.load(files, self.kind.layout, since, until)
+        return partitions.load_latest(files, self.kind.layout, self.kind.settings.search.history_rows)
+
+    def put_rows(self, rows: Rows) -> None:
+        rows.table.to_feather(self.folder / "rows.feather", compression="uncompressed")
+
+    def rows(self) -> Rows:
+        return Rows(pd.read_feather(self.folder / "rows.feather"))
+
+    def put_labels(self, labels: Labels) -> None:
+        np.savez(self.folder / "labels.npz", **labels.arrays())
+        self.put("labels", {"definition": labels.definition, "origin": labels.origin})
+
+    def labels(self) -> Labels:
+        with np.load(self.folder / "labels.npz") as arrays:
+            return Labels(**arrays, **self.get("labels", dict[str, Any]))
+
+    def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
+        brief = self.brief
+        return Result(sensor=brief.sensor, outcome=outcome, reasons=reasons, data_version=brief.data_version, **details)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@cache
+def code_version() -> str:
+    """The release, and a digest of the source: an installed package has no commit, and a checkout may be edited."""
+    package = Path(softgauge.__file__).parent
+    source = {file.relative_to(package).as_posix(): file.read_text(encoding="utf-8") for file in package.rglob("*.py")}
+    return f"{softgauge.__version__}+{digest(source)[:12]}"
+
+
+def moment(nanoseconds: int) -> pd.Timestamp:
+    return pd.Timestamp(nanoseconds, tz="UTC").as_unit("us")

@@ -1,0 +1,158 @@
+"""The steps before any model is fitted: snapshot, validate, label and split. A returned Result ends the line."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel
+
+from softgauge.catalog import read_sensor
+from softgauge.contest.split import NothingUnseen, plan_split
+from softgauge.data import partitions, snapshots
+from softgauge.data.suite import read_suite
+from softgauge.data.writing import write_table
+from softgauge.errors import Refused, suggest
+from softgauge.kinds import build_kind
+from softgauge.registry.ledger import Ledger, open_ledger
+from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
+from softgauge.sensor import Candidate, Kind
+from softgauge.settings import Settings
+from softgauge.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+
+class ValidationSummary(BaseModel):
+    rows: int
+    usable: int
+    findings: list[dict[str, Any]]  # action, reason, rows
+    warnings: list[str]
+    refusals: list[str]
+    rules: list[dict[str, Any]]
+
+
+def job_folder(workspace: Workspace, sensor: str) -> Path:
+    return workspace.state("runs") / sensor
+
+
+def chosen_candidates(kind: Kind[Settings]) -> list[Candidate]:
+    offered, wanted = {candidate.name: candidate for candidate in kind.candidates()}, kind.settings.search.candidates
+    for name in wanted:
+        if name not in offered:
+            raise Refused(f"A {kind.settings.kind} sensor has no candidate {name!r}.", suggest(name, offered))
+    return [candidate for name, candidate in offered.items() if name in wanted or not wanted]
+
+
+def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result | None:
+    """`search` overrides the sensor file's [search] table, and `only` its candidates. Needs the sensor's lock."""
+    shutil.rmtree(folder, ignore_errors=True)
+    job, sensor = Job.at(folder), folder.name
+    workspace = job.workspace
+    kind = read_sensor(workspace, sensor).kind
+    filed = kind.settings.model_dump(mode="json")
+    given = {key: value for key, value in search.items() if value is not None}
+    if only:  # one request may name candidates of several kinds
+        given["candidates"] = [candidate.name for candidate in kind.candidates() if candidate.name in only] or only
+    effort = {"budget": None, "trials": None} if given.keys() & {"budget", "trials"} else {}
+    settings = filed | {"search": filed["search"] | effort | given}
+    candidates = [candidate.name for candidate in chosen_candidates(build_kind(settings))]
+    suite = read_suite(workspace.suite_file(sensor))
+    taken = snapshots.take(workspace, sensor)
+
+    # How long one command searched is left out: were it a setting, each new --budget would be another draw at the gate.
+    shaping = {key: value for key, value in filed.items() if key not in {"approval", "schedule", "source"}}
+    shaping["search"] = filed["search"] | {"candidates": candidates, "seed": settings["search"]["seed"]}
+    brief = Brief(
+        sensor=sensor,
+        settings=settings,
+        suite=suite,
+        data_version=taken.version,
+        code_version=code_version(),
+        fingerprint=digest([list(taken.hashes.values()), suite["expectations"], shaping, code_version()]),
+        simulated=partitions.is_simulated(taken.hashes),
+    )
+    job.put("brief", brief)
+    with open_ledger(workspace, sensor) as ledger:
+        if (version := _already_judged(ledger, brief.fingerprint)) is None:
+            return None
+    return job.result("no_new_data", [f"Its rows, suite, settings and code are as they were for version {version}."])
+
+
+def _already_judged(ledger: Ledger, fingerprint: str) -> int | None:
+    champion = ledger.champion
+    for version, contest in reversed(ledger.history.contests.items()):
+        # A verdict stands while its champion does, and for good once a person has decided on the model.
+        stands = (contest.champion == champion and version in ledger.versions) or ledger.history.standing(version)
+        if contest.fingerprint == fingerprint and stands:
+            return version
+    return None
+
+
+def validate(folder: Path, list_findings: bool = True) -> None:
+    from softgauge.data import validation
+
+    job = Job.at(folder)
+    outcome = validation.validate(job.kind, job.table(), job.brief.suite)
+    findings = outcome.screened.findings()
+    counts = findings.groupby(["action", "reason"]).size().sort_values(ascending=False).reset_index(name="rows")
+    summary = ValidationSummary(
+        rows=len(outcome.screened.table),
+        usable=int(outcome.screened.usable.sum()),
+        findings=counts.to_dict("records"),
+        warnings=outcome.warnings,
+        refusals=outcome.refusals,
+        rules=outcome.results,
+    )
+    job.put("validation", summary)
+    listed_in = job.workspace.set_aside(job.brief.sensor) / "validation.csv"
+    if list_findings and (len(findings) or listed_in.exists()):
+        write_table(findings, listed_in)
+        shutil.copy(listed_in, job.kept / "findings.csv")
+    if outcome.refusals:
+        rows = f"The rows are listed in {listed_in}. " if len(findings) else ""
+        suite = job.workspace.suite_file(job.brief.sensor)
+        more = f" And {len(outcome.refusals) - 5} more rules." if len(outcome.refusals) > 5 else ""
+        raise Refused(
+            " ".join(outcome.refusals[:5]) + more, f"{rows}Ingest corrected rows, or change the rule in {suite}."
+        )
+    job.put_rows(outcome.screened.rows())
+    actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
+    log.info("%s: %s rows pass %d rules%s", job.brief.sensor, f"{summary.usable:,}", len(summary.rules), actions)
+    for warning in outcome.warnings:
+        log.warning("%s: warning: %s", job.brief.sensor, warning)
+
+
+def label(folder: Path) -> None:
+    job = Job.at(folder)
+    labels = job.kind.label(job.rows())
+    job.put_labels(labels)
+    log.info("%s: %s rows have a %s label", job.brief.sensor, f"{labels.scored.sum():,}", labels.origin)
+
+
+def split(folder: Path) -> Result | None:
+    job = Job.at(folder)
+    rows, labels, kind = job.rows(), job.labels(), job.kind
+    with open_ledger(job.workspace, job.brief.sensor) as ledger:
+        champion, earlier = ledger.champion, ledger.history.contests_against(ledger.champion)
+        present = {"champion": champion, "waiting": ledger.challenger}
+        contests = {role: (version, ledger.contest(version)) for role, version in present.items() if version}
+    comparable, until = {}, {}
+    for role, (version, contest) in contests.items():
+        if contest and contest.label_definition == digest(labels.definition):
+            comparable[role], until[role] = version, pd.Timestamp(contest.fitted_until).value
+    try:
+        planned = plan_split(rows, labels, kind.holdout_units, until.pop("champion", None), list(until.values()))
+    except NothingUnseen:
+        needed = f"About {2 * kind.holdout_units[0]} newer {kind.unit_name}, labelled, would allow a contest."
+        return job.result(
+            "undecided", [f"No labelled rows are later than those that its rivals were fitted on. {needed}"]
+        )
+    job.put("split", planned)
+    job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
+    log.info("%s: the last %s rows are held out", job.brief.sensor, f"{len(planned.holdout(rows, labels)):,}")
+    return None

@@ -1,0 +1,116 @@
+"""The report's pictures, each as a data URI so that the page needs no other file."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+
+from softgauge.contest.tuning import TrialRecord
+
+# Told apart with any colour vision. Drawn in this order, so the challenger is on top.
+COLOURS = {"naive": "#b0b0b0", "waiting": "#009e73", "champion": "#e69f00", "challenger": "#0072b2"}
+SHOWN_ROWS = 240
+SHOWN_INPUTS = 12
+
+
+def predictions(holdout: pd.DataFrame, suffix: str, quantity: str, streams: Sequence[str]) -> str:
+    figure, (track, scatter) = _two_panels()
+    shown, title = holdout, "The newest holdout rows"
+    for key in streams:  # interleaved radars would draw one zigzag
+        shown = shown[shown[key] == shown[key].iloc[-1]]
+        title += _literal(f", {key} {shown[key].iloc[-1]}")
+    shown = shown.tail(SHOWN_ROWS)
+    for role in _roles(holdout, suffix):
+        track.plot(shown["time"], shown[role + suffix], color=COLOURS[role], linewidth=1.1, label=role)
+        scatter.plot(
+            holdout["truth" + suffix], holdout[role + suffix], ".", color=COLOURS[role], markersize=2, alpha=0.5
+        )
+    track.plot(shown["time"], shown["truth" + suffix], "k.", markersize=3, label="truth")
+    track.set(title=title, ylabel=_literal(quantity))
+    _time_axis(track)
+    middle = float(holdout["truth" + suffix].median())
+    scatter.axline((middle, middle), slope=1, color="black", linewidth=0.7)
+    scatter.set(title="All holdout rows", xlabel="truth", ylabel="predicted")
+    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    return _data_uri(figure)
+
+
+def residuals(holdout: pd.DataFrame, suffix: str, quantity: str) -> str:
+    figure, (course, spread) = _two_panels()
+    errors = {role: holdout[role + suffix] - holdout["truth" + suffix] for role in _roles(holdout, suffix)}
+    reach = float(np.nan_to_num(pd.concat(errors).abs().quantile(0.99))) or 1.0
+    for role, error in errors.items():
+        course.plot(holdout["time"], error, ".", color=COLOURS[role], markersize=2, alpha=0.6)
+        spread.hist(error.dropna(), bins=50, range=(-reach, reach), histtype="step", color=COLOURS[role], label=role)
+    course.axhline(0, color="black", linewidth=0.7)
+    course.set(title="Predicted minus truth", ylabel=_literal(quantity))
+    _time_axis(course)
+    spread.set(title="Their spread", xlabel="error", ylabel="rows")
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return _data_uri(figure)
+
+
+def tuning(trials: Sequence[TrialRecord]) -> str:
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
+    axes = figure.subplots()
+    table = pd.DataFrame(
+        {
+            "candidate": trial.candidate,
+            "error": trial.rmse if trial.rmse is not None else min(trial.curve.values(), default=np.nan),
+            "complete": trial.rmse is not None,
+        }
+        for trial in trials
+    )
+    table.index += 1
+    for colour, (name, own) in zip(
+        ("#0072b2", "#d55e00", "#009e73", "#cc79a7") * 4, table.groupby("candidate"), strict=False
+    ):
+        axes.plot(own["error"][own["complete"]], "o", color=colour, markersize=4, label=name)
+        axes.plot(own["error"][~own["complete"]], "x", color=colour, markersize=5)
+    axes.plot(table["error"].where(table["complete"]).cummin().ffill(), "k-", linewidth=0.8, label="best so far")
+    axes.set(xlabel="trial (× pruned)", ylabel="validation RMSE", yscale="log")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    figure.legend(loc="outside right center", frameon=False)
+    return _data_uri(figure)
+
+
+def importance(growth: Mapping[str, float]) -> str:
+    top = list(growth.items())[:SHOWN_INPUTS][::-1]
+    figure = Figure(figsize=(10, 0.8 + 0.24 * len(top)), layout="constrained")
+    axes = figure.subplots()
+    axes.barh([_literal(name) for name, _ in top], [100 * value for _, value in top], color=COLOURS["challenger"])
+    axes.set(xlabel="growth of RMSE when the input comes from another time, %")
+    return _data_uri(figure)
+
+
+def _roles(holdout: pd.DataFrame, suffix: str) -> list[str]:
+    return [role for role in COLOURS if role + suffix in holdout]
+
+
+def _two_panels() -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
+    return figure, list(figure.subplots(1, 2, width_ratios=[7, 3]))
+
+
+def _time_axis(axes: Axes) -> None:
+    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+    axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")  # or matplotlib would read a user's column name as a formula
+
+
+def _data_uri(figure: Figure) -> str:
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=100, metadata={"Software": None})
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()

@@ -1,0 +1,60 @@
+"""Gets back what a version was built from, and builds it again."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from softgauge.contest.split import Split
+from softgauge.registry.versions import Registry
+from softgauge.retraining.job import Job, code_version, moment
+from softgauge.serving import storage
+
+AGREEMENT = 0.01  # relative difference in RMSE: another processor or thread count rounds differently
+
+
+@contextmanager
+def recorded_job(registry: Registry, version: int) -> Iterator[Job]:
+    with tempfile.TemporaryDirectory(dir=registry.workspace.state("runs"), prefix=".") as folder:
+        job = Job.at(Path(folder))
+        for name in ("brief", "split", "winner", "evaluation"):
+            with registry.artifact(version, f"{name}.json") as file:
+                shutil.copy(file, job.kept)
+        yield job
+
+
+def table_of(registry: Registry, version: int) -> tuple[pd.DataFrame, bool]:
+    """The aligned rows, and whether they are simulated."""
+    with recorded_job(registry, version) as job:
+        return job.kind.align(job.table()), job.brief.simulated
+
+
+def reproduce(registry: Registry, version: int) -> dict[str, Any]:
+    """Refit from the recorded data, settings, parameters and lengths, and score on the same holdout."""
+    from softgauge.retraining import judging, learning, preparing
+
+    with recorded_job(registry, version) as job:
+        preparing.validate(job.folder, list_findings=False)
+        preparing.label(job.folder)
+        learning.train(job.folder)
+        split, (holdout, _) = job.get("split", Split), judging.open_holdout(job)
+        table = job.table(since=moment(split.validation_from))
+        again = holdout.scores(judging.answer(storage.load(job.folder / "bundle"), table, holdout, split)).rmse
+        scores = job.get("evaluation", judging.Evaluation).scores
+        recorded = scores["challenger"].rmse if scores else None
+        return {
+            "sensor": registry.sensor,
+            "version": version,
+            "data_version": job.brief.data_version,
+            "recorded_rmse": recorded,
+            "reproduced_rmse": again,
+            "agree": recorded is not None and again is not None and math.isclose(recorded, again, rel_tol=AGREEMENT),
+            "same_code": job.brief.code_version == code_version(),
+        }

@@ -1,0 +1,67 @@
+"""Screened rows in time order, and how each one finds its own past."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from softgauge.arrays import Floats, Ints
+
+T = TypeVar("T")
+
+# Columns that softgauge adds to a table start with a tilde, apart from any plant's names.
+REPAIRED = "~repaired"  # what was filled in on this row, or ""
+RUN = "~run"  # rows that follow one another with no gap share a number
+
+
+def nanoseconds(times: pd.Series) -> Ints:
+    return np.asarray(times.dt.as_unit("ns").astype("int64"))
+
+
+class History:
+    """Index arithmetic over interleaved runs, so that no window crosses a gap, a radar or a wagon."""
+
+    def __init__(self, run: Ints) -> None:
+        self.run = run
+        self._by_run = np.argsort(run, kind="stable")
+        self._rank = np.empty_like(self._by_run)
+        self._rank[self._by_run] = np.arange(len(run))
+        self.position: Ints = self._rank - np.searchsorted(run[self._by_run], run)  # earlier rows in the run
+
+    def back(self, rows: Ints, lags: Ints) -> Ints:
+        """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
+        return self._by_run[self._rank[rows, None] - np.minimum(lags, self.position[rows, None])]
+
+    def runs(self) -> list[Ints]:
+        return [*np.split(self._by_run, np.flatnonzero(self.position[self._by_run] == 0))[1:]]
+
+
+class Rows:
+    """A table of usable rows. Trials share one, so what they derive from it is worked out once."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table.reset_index(drop=True)
+        self._derived: dict[Hashable, Any] = {}
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @cached_property
+    def time(self) -> Ints:
+        return nanoseconds(self.table["time"])
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.table[RUN].to_numpy())
+
+    def column(self, name: str) -> Floats:
+        return self.table[name].to_numpy(dtype=np.float64)
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        if key not in self._derived:
+            self._derived[key] = compute()
+        return cast(T, self._derived[key])

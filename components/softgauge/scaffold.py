@@ -1,0 +1,110 @@
+"""Makes workspaces, and adds sensors to them."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from cronsim import CronSim, CronSimError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from softgauge.catalog import read_sensor_file
+from softgauge.data import snapshots
+from softgauge.data.suite import starter_suite
+from softgauge.errors import Refused, name_some
+from softgauge.sensor import Sensor
+from softgauge.workspace import GENERATED, Workspace, written_whole
+
+STARTERS = Path(__file__).parent / "starters"
+WORK_POOL = "softgauge"
+
+_NEW_DEPLOYMENTS = """\
+# Prefect deployments. `softgauge add` writes each sensor's, and keeps whatever else you put here.
+name: softgauge
+deployments:
+"""
+_NOT_FOR_GIT = "".join(f"/{name}\n" for name in (".dvc/cache", ".dvc/config.local", ".dvc/tmp", "data", *GENERATED))
+
+
+def init(folder: Path) -> Workspace:
+    workspace = Workspace(folder.expanduser().resolve())
+    ours = ("sensors", "expectations", "data", "data.dvc", ".dvc", ".dvcignore", "mlruns", "prefect.yaml")
+    if taken := [name for name in ours if (workspace.root / name).exists()]:
+        raise Refused(f"{workspace.root} already has {name_some(taken)}.", "Choose a new or empty folder.")
+    if workspace.root.is_file():
+        raise Refused(f"{workspace.root} is a file.")
+    workspace.mlruns.mkdir(parents=True)
+    with (workspace.root / ".gitignore").open("a", encoding="utf-8") as ignored:
+        ignored.write("\n" * bool(ignored.tell()) + _NOT_FOR_GIT)
+    snapshots.start_versioning(workspace)
+    for starter in sorted(STARTERS.glob("*.toml")):
+        add(workspace, starter)
+    return workspace
+
+
+def add(workspace: Workspace, file: Path) -> Sensor:
+    """Add a sensor, or give one that is already in sensors/ its missing suite and its current schedule."""
+    sensor = read_sensor_file(file)
+    try:
+        CronSim(sensor.settings.schedule.cron, datetime.now(UTC))
+    except CronSimError as error:
+        raise Refused(f"{file}: schedule.cron {sensor.settings.schedule.cron!r} is not a cron line: {error}.") from None
+
+    target, content = workspace.sensor_file(sensor.name), file.read_bytes()
+    with workspace.lock("data"):
+        replacing = target.exists() and target.read_bytes() != content
+        if replacing and not _is_unused_starter(workspace, sensor.name):
+            raise Refused(f"The sensor {sensor.name!r} exists already.", f"Edit {target}, or choose another name.")
+        deployments = _with_deployment(workspace, sensor)
+        if replacing or not workspace.suite_file(sensor.name).exists():
+            with written_whole(workspace.suite_file(sensor.name)) as draft:
+                draft.write_text(starter_suite(sensor.name, sensor.kind.rules()), encoding="utf-8")
+        with written_whole(workspace.deployments) as draft:
+            YAML().dump(deployments, draft)
+        with written_whole(target) as draft:
+            draft.write_bytes(content)
+    return sensor
+
+
+def _is_unused_starter(workspace: Workspace, name: str) -> bool:
+    """A plant's own btp.toml may take the place of the one from `init`, as long as that loses nothing."""
+    starter, suite = STARTERS / f"{name}.toml", workspace.suite_file(name)
+    if not starter.exists() or (workspace.data / name).exists():
+        return False
+    pristine = starter_suite(name, read_sensor_file(starter).kind.rules())
+    suite_unedited = not suite.exists() or suite.read_text(encoding="utf-8") == pristine
+    return suite_unedited and workspace.sensor_file(name).read_bytes() == starter.read_bytes()
+
+
+def _with_deployment(workspace: Workspace, sensor: Sensor) -> Any:
+    file = workspace.deployments
+    try:
+        document = YAML().load(file.read_text(encoding="utf-8-sig") if file.exists() else _NEW_DEPLOYMENTS)
+    except YAMLError as error:
+        raise Refused(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    deployments = document["deployments"] = document.get("deployments") or []
+    schedule = sensor.settings.schedule
+    wanted = [
+        _deployment("retrain", sensor.name, {"cron": schedule.cron, "timezone": schedule.timezone}),
+        _deployment("promote", None, {"interval": 60}),
+    ]
+    for deployment in wanted:
+        existing = next((entry for entry in deployments if entry.get("name") == deployment["name"]), None)
+        if existing is None:
+            deployments.append(deployment)
+        elif "parameters" in deployment:
+            existing["schedules"] = deployment["schedules"]
+    return document
+
+
+def _deployment(flow: str, sensor: str | None, schedule: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "name": f"{flow}-{sensor}" if sensor else flow,
+        "entrypoint": f"softgauge_flows.{flow}.{flow}",
+        **({"parameters": {"sensors": [sensor]}} if sensor else {}),
+        "schedules": [schedule],
+        "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},
+        "work_pool": {"name": WORK_POOL},
+    }

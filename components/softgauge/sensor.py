@@ -1,0 +1,249 @@
+"""The contract that a kind of sensor fulfils.
+
+A kind describes its table, mends and labels rows, and offers candidates. It never splits, tunes or scores:
+those are written once, in `contest`, for all kinds.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from softgauge.arrays import Floats, Ints, Mask
+from softgauge.models.watch import Watch
+from softgauge.rows import Rows
+from softgauge.rules import Rule
+from softgauge.settings import Settings
+from softgauge.stored import Stored
+
+S = TypeVar("S", bound=Settings, covariant=True)
+Params = Mapping[str, Any]
+# Measured by the plant; estimated by softgauge in place of a measurement; or defined by a formula.
+Origin = Literal["reference", "derived", "computed"]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a kind's table, besides `time`."""
+
+    inputs: tuple[str, ...]  # a row that still lacks one after repair is set aside
+    keys: tuple[str, ...] = ()  # with `time`, they name a row
+    optional: tuple[str, ...] = ()  # the column must exist, but a model copes with blanks
+    labels: tuple[str, ...] = ()  # may be absent or blank
+    text: tuple[str, ...] = ()
+    open_ended: bool = False  # every other numeric column is an input too
+    input_dtype: str = "float64"
+
+    @property
+    def row_name(self) -> list[str]:
+        return ["time", *self.keys]
+
+    @property
+    def required(self) -> list[str]:
+        return [*self.row_name, *self.inputs, *self.optional]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The truth for each of some `Rows`."""
+
+    values: Floats  # (rows, outputs), NaN where unknown
+    scored: Mask  # complete and measured: a filled-in label may teach, but never judge
+    known_at: Ints  # time of the last row that the label, or a repair of its row, draws on
+    unit: Ints  # rows that are split and judged together share a number, rising with time
+    definition: dict[str, Any]  # two models can be compared only while this is the same
+    origin: Origin
+    flags: Floats | None = None  # 0, 1 or NaN, where the kind also classifies
+
+    def head(self, count: int) -> Labels:
+        return replace(self, **{name: values[:count] for name, values in self.arrays().items()})
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A model's answer for the rows that it was asked about."""
+
+    values: Floats  # (asked, outputs), NaN where nothing sound can be said
+    doubts: Mapping[str, Mask] = field(default_factory=dict)  # reason: where it holds
+    flags: Floats | None = None  # probability
+
+    @classmethod
+    def joined(cls, parts: Sequence[Estimate]) -> Estimate:
+        doubts = {reason: np.concatenate([part.doubts[reason] for part in parts]) for reason in parts[0].doubts}
+        flags = [part.flags for part in parts if part.flags is not None]
+        return cls(np.concatenate([part.values for part in parts]), doubts, np.concatenate(flags) if flags else None)
+
+
+class Model(Stored):
+    """Fitted values, and how to use them. A row's answer never depends on a later row."""
+
+    format: ClassVar[str]  # names the stored layout and its meaning: change either, and take a new name
+
+    @abstractmethod
+    def predict(self, rows: Rows, asked: Ints) -> Estimate: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs it needs, where the layout leaves that open."""
+        return []
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a candidate may learn from. The holdout is not in it."""
+
+    rows: Rows
+    labels: Labels
+    weights: Floats  # 0 outside the training rows
+    validation: Ints  # for stopping early only; empty in the final fit
+    seed: int
+    watch: Callable[[str], Watch]  # one for each stage of the fit, by name
+
+    @property
+    def taught(self) -> Ints:
+        return np.flatnonzero((self.weights > 0) & np.isfinite(self.labels.values).all(axis=1))
+
+
+@dataclass(frozen=True)
+class Range:
+    """Whole numbers if the default is one."""
+
+    low: float
+    high: float
+    default: float
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Choice:
+    options: tuple[Any, ...]  # the first is the default
+
+    @property
+    def default(self) -> Any:
+        return self.options[0]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    fit: Callable[[Training, Params], Model]
+    space: Mapping[str, Range | Choice] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A part of the holdout on which a challenger must not be worse."""
+
+    group: str
+    name: str
+    rows: Mask
+    output: int | None = None  # None: all outputs
+    measure: Literal["error", "unit total", "missed flags"] = "error"
+
+
+@dataclass(frozen=True)
+class Simulation:
+    rows: int
+    seed: int = 0
+    start: pd.Timestamp = field(default_factory=lambda: pd.Timestamp("2026-01-01", tz="UTC"))
+    drift: float = 0.0  # 1 is enough to outdate a model
+    faults: float = 0.0  # share of rows with a bad reading
+
+    def drift_over(self, count: int) -> Floats:
+        """The plant moves during the first quarter of the file, then stays."""
+        return self.drift * np.minimum(np.linspace(0, 4, count), 1)
+
+
+class Kind(ABC, Generic[S]):
+    settings_type: ClassVar[type[Settings]]
+    models: ClassVar[tuple[type[Model], ...]]  # all that its candidates and naive rule can return
+    naive_rule: ClassVar[str]
+    unit_name: ClassVar[str]  # plural
+    default_holdout: ClassVar[tuple[int, int]]  # fewest that can be judged, most that are needed
+    slice_groups: ClassVar[tuple[str, ...]]
+    flag_column: ClassVar[str | None] = None
+    simulated_rows: ClassVar[int] = 4000
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
+
+    @property
+    @abstractmethod
+    def quantity(self) -> str:
+        """What is predicted, with its unit."""
+
+    @property
+    def holdout_units(self) -> tuple[int, int]:
+        gate = self.settings.gate
+        return gate.min_holdout or self.default_holdout[0], gate.max_holdout or self.default_holdout[1]
+
+    @property
+    def output_suffixes(self) -> list[str]:
+        return [""]
+
+    @abstractmethod
+    def rules(self) -> list[Rule]:
+        """The starter suite."""
+
+    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+        """Extra columns for the suite to judge. A row that breaks a critical rule on one is set aside."""
+        return {}
+
+    def align(self, table: pd.DataFrame) -> pd.DataFrame:
+        """One row for each prediction. Events keep their own times."""
+        return table
+
+    def repair(self, table: pd.DataFrame, *, two_sided: bool) -> pd.DataFrame:
+        """Fill blank inputs. Later rows may be used only if `two_sided`, and only within a label's unit."""
+        return table
+
+    @abstractmethod
+    def runs(self, table: pd.DataFrame) -> Ints:
+        """Number the unbroken stretches of usable rows, from each row's past alone."""
+
+    @abstractmethod
+    def label(self, rows: Rows) -> Labels: ...
+
+    @abstractmethod
+    def candidates(self) -> list[Candidate]:
+        """Cheapest first. May import torch and LightGBM; nothing that scoring calls may import torch."""
+
+    @abstractmethod
+    def naive(self, training: Training) -> Model: ...
+
+    @abstractmethod
+    def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]: ...
+
+    def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+        """`table` with one input at a time taken from `other`, so that the report can measure its worth."""
+        for name in table.columns.drop(self.layout.row_name):
+            yield name, table.assign(**{name: other[name]})
+
+    def finish(self, output: pd.DataFrame) -> pd.DataFrame:
+        """Add the kind's own columns to a table of predictions."""
+        return output
+
+    @abstractmethod
+    def simulate(self, simulation: Simulation) -> pd.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class Sensor:
+    name: str
+    kind: Kind[Settings]
+
+    @property
+    def settings(self) -> Settings:
+        return self.kind.settings

@@ -1,0 +1,1 @@
+"""The stored model and the one way to score with it."""

@@ -1,0 +1,64 @@
+"""Saves a predictor with reference predictions, and proves on every load that it still gives them.
+
+`python -m softgauge.serving.storage FOLDER` does so in a process that has never seen the original.
+"""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from softgauge.arrays import Floats
+from softgauge.errors import Fault, SoftgaugeError
+from softgauge.serving.bundle import Bundle
+from softgauge.serving.predictor import Predictor
+
+# Of the interval's half-width. Runtimes round differently, and a rounding can flip a tree's split or a sweep's mask.
+TOLERANCE, AGREEING_SHARE = 0.02, 0.95
+
+
+def save(bundle: Bundle, folder: Path, examples: pd.DataFrame) -> None:
+    """`examples` are rows as read, which end in a stretch that the model can answer."""
+    bundle.write(folder)
+    original = Predictor(bundle)
+    rows = examples.reindex(columns=original.layout.required)
+    rows.to_parquet(folder / "reference.parquet", index=False, compression="zstd")
+    expected = _predictions(original, rows)
+    (folder / "reference.json").write_text(json.dumps(np.where(np.isnan(expected), None, expected).tolist()))  # type: ignore[call-overload]
+
+
+def load(folder: Path, version: int | None = None) -> Predictor:
+    try:
+        predictor = Predictor(Bundle.read(folder), version)
+        expected = np.array(json.loads((folder / "reference.json").read_bytes()), dtype=float)
+        found = _predictions(predictor, pd.read_parquet(folder / "reference.parquet"))
+        tolerance = TOLERANCE * np.array((predictor.bundle.half_widths or {"ok": [0.0]})["ok"])
+        agree = np.isclose(found, expected, rtol=1e-6, atol=tolerance, equal_nan=True)
+    except Fault:
+        raise
+    except Exception as error:  # damaged files surface as whatever their parser raises
+        raise Fault(f"The bundle cannot be loaded: {type(error).__name__}: {str(error)[:300]}") from error
+    if agree.mean() < AGREEING_SHARE:
+        raise Fault(f"The bundle no longer gives its reference predictions: {(~agree).sum()} of {agree.size} differ.")
+    return predictor
+
+
+def fault_in_fresh_process(folder: Path) -> str | None:
+    done = subprocess.run([sys.executable, "-P", "-m", __name__, folder], capture_output=True, text=True, check=False)
+    return None if done.returncode == 0 else done.stderr.strip()[-500:] or f"Exit status {done.returncode}."
+
+
+def _predictions(predictor: Predictor, rows: pd.DataFrame) -> Floats:
+    return predictor.score(rows).filter(regex="^prediction").to_numpy(dtype=float)
+
+
+if __name__ == "__main__":
+    try:
+        load(Path(sys.argv[1]))
+    except SoftgaugeError as error:
+        sys.exit(str(error))

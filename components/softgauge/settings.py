@@ -1,0 +1,96 @@
+"""The keys that every sensor file shares. Each kind adds its own."""
+
+from __future__ import annotations
+
+import codecs
+import re
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+import pandas as pd
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from softgauge.errors import suggest
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one like 'Europe/Berlin'") from None
+    return name
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        codecs.lookup(name)
+    except LookupError:
+        raise ValueError(f"{name!r} is not a text encoding; write one like 'cp1252'") from None
+    return name
+
+
+def _positive_duration(text: str) -> str:
+    # Left to itself, pandas reads a bare number as nanoseconds.
+    if not re.fullmatch(r"\d+(\.\d+)? ?(ms|s|min|h|d)", text) or duration(text) <= pd.Timedelta(0):
+        raise ValueError(f"{text!r} is not a duration; write one like '5s', '1min', '24h' or '30d'")
+    return text
+
+
+def duration(text: str) -> pd.Timedelta:
+    return pd.Timedelta(text.replace("d", "D"))
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Duration = Annotated[str, AfterValidator(_positive_duration)]
+
+
+class Section(BaseModel):
+    """A table of a sensor file. An unknown key is an error, since a misspelt one would silently do nothing."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return given
+
+
+class Source(Section):
+    timezone: Zone = "UTC"
+    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    columns: dict[str, str] = Field(default_factory=dict)  # our name = their name
+
+
+class Search(Section):
+    budget: float | None = Field(default=None, gt=0)  # seconds
+    trials: int | None = Field(default=None, ge=1)
+    candidates: list[str] = Field(default_factory=list)  # empty: all that the kind has
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    history_rows: int = Field(default=100_000, ge=100)
+
+
+class Gate(Section):
+    margin: float = Field(default=0.02, ge=0, lt=1)
+    confidence: float = Field(default=0.95, ge=0.5, lt=1)
+    slices: list[str] | None = None  # None: all that the kind has
+    slice_margin: float = Field(default=0.10, ge=0)
+    # Both count the kind's units (rows, rounds of sweeps, loadings). None: the kind's own size.
+    min_holdout: int | None = Field(default=None, ge=4)
+    max_holdout: int | None = Field(default=None, ge=4)
+
+
+class Schedule(Section):
+    cron: str = "0 3 * * *"
+    timezone: Zone = "UTC"
+
+
+class Settings(Section):
+    kind: str
+    approval: Literal["manual", "auto"] = "manual"
+    source: Source = Source()
+    search: Search = Search()
+    gate: Gate = Gate()
+    schedule: Schedule = Schedule()

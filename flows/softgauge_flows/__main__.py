@@ -1,0 +1,3 @@
+from softgauge_flows.cli import main
+
+main()

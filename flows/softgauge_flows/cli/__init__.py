@@ -1,0 +1,58 @@
+"""The `softgauge` command. Each handler imports what it needs, so that `--help` is instant."""
+
+from __future__ import annotations
+
+import gc
+import json
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from importlib import import_module
+from typing import NoReturn
+
+from softgauge.errors import Fault, SoftgaugeError
+from softgauge_flows.cli.answer import Answer
+from softgauge_flows.cli.arguments import build_parser
+
+_TRAINING_PACKAGES = {"prefect", "torch", "dvc", "great_expectations", "optuna", "ruamel", "cronsim", "onnx", "uvicorn"}
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    # The tools create millions of long-lived objects on import, and each full collection would walk them all.
+    gc.set_threshold(200_000, 20, 50)
+    arguments = build_parser().parse_args(argv)
+    _show_progress()
+    module, _, handler = arguments.handler.partition(".")
+    try:
+        with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the JSON
+            answer = getattr(import_module(f"{__name__}.{module}"), handler)(arguments)
+    except SoftgaugeError as error:
+        answer = _explain(error)
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] not in _TRAINING_PACKAGES:
+            raise
+        answer = _explain(Fault(f"This command needs {error.name}.", "Install softgauge with the extra [all]."))
+    except OSError as error:
+        answer = _explain(Fault(str(error)))
+    except KeyboardInterrupt:
+        answer = Answer({"error": "interrupted"}, "Interrupted.", status=130, is_error=True)
+
+    as_json = getattr(arguments, "json", False)
+    print(answer.text, file=sys.stderr if as_json or answer.is_error else sys.stdout)
+    if as_json:
+        print(json.dumps(answer.data, indent=2, allow_nan=False))
+    gc.freeze()
+    sys.exit(answer.status)
+
+
+def _explain(error: SoftgaugeError) -> Answer:
+    text = f"softgauge: {error.headline}\n{error.remedy}".rstrip()
+    return Answer({"error": error.headline, "remedy": error.remedy}, text, error.exit_status, is_error=True)
+
+
+def _show_progress() -> None:
+    logger = logging.getLogger("softgauge")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

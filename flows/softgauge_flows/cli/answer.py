@@ -1,0 +1,36 @@
+"""What a command has to say, for a person and for `--json`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from softgauge.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Answer:
+    data: Any
+    text: str
+    status: int = 0
+    is_error: bool = False
+
+
+def workspace_of(arguments: Namespace) -> Workspace:
+    from softgauge.workspace import Workspace
+
+    return Workspace.find(getattr(arguments, "workspace", None))
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
+    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _cell(value: object) -> str:
+    text = "-" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)
+    return "".join(character if character.isprintable() else " " for character in text)  # no terminal escapes

@@ -1,0 +1,111 @@
+"""The command line's grammar. `handler` names a module and function of this package."""
+
+from __future__ import annotations
+
+import math
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+from pathlib import Path
+
+from softgauge import __version__
+
+
+def _number(kind: type[int] | type[float], low: float, high: float = math.inf) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        value = kind(text)
+        if not (low <= value <= high and math.isfinite(value)):
+            raise ArgumentTypeError(
+                f"{text} is not " + (f"{low} or more" if high == math.inf else f"{low} to {high:,}")
+            )
+        return value
+
+    parse.__name__ = "whole number" if kind is int else "number"  # argparse quotes it
+    return parse
+
+
+_SEED = _number(int, 0, 2**31 - 1)
+
+
+def build_parser() -> ArgumentParser:
+    common = ArgumentParser(add_help=False, argument_default=SUPPRESS)  # accepted before or after the command
+    common.add_argument("--workspace", metavar="DIR", help="default: SOFTGAUGE_WORKSPACE, or the current directory")
+    common.add_argument("--json", action="store_true", help="print one JSON value on stdout, and all else on stderr")
+    parser = ArgumentParser(
+        prog="softgauge",
+        description="Keeps a plant's soft sensors accurate.",
+        epilog="Exit status: 0 done, 2 the input or request was refused, 1 a fault.",
+        parents=[common],
+    )
+    parser.add_argument("--version", action="version", version=f"softgauge {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(handler: str, summary: str, sensor: bool = False, sensors: str = "") -> ArgumentParser:
+        sub = commands.add_parser(handler.partition(".")[2], help=summary, description=summary, parents=[common])
+        sub.set_defaults(handler=handler)
+        if sensor:
+            sub.add_argument("sensor", metavar="SENSOR")
+        if sensors:
+            sub.add_argument("sensors", nargs="*", metavar="SENSOR", help=f"default: {sensors}")
+        return sub
+
+    def output(sub: ArgumentParser) -> None:
+        sub.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file")
+
+    def decision(sub: ArgumentParser, version: bool = True) -> ArgumentParser:
+        if version:
+            sub.add_argument("version", type=int, metavar="VERSION")
+        sub.add_argument("--reason", default="", help="goes into the history")
+        sub.add_argument("--by", metavar="NAME", help="who decided, if not the system user; recorded as self-declared")
+        return sub
+
+    command("demo.demo", "simulate three plants, run two rounds, approve the first and leave the second to you")
+    command("setup.init", "make a workspace with the sensors stockline, btp and loading").add_argument(
+        "folder", type=Path, metavar="DIR"
+    )
+    command("setup.add", "check and add a sensor file, with a starter suite and its deployments").add_argument(
+        "file", type=Path, metavar="NAME.toml"
+    )
+
+    sub = command("data.simulate", "write simulated data for a sensor", sensor=True)
+    output(sub)
+    sub.add_argument("--rows", type=_number(int, 1), help="default: enough for a first contest")
+    sub.add_argument("--seed", type=_SEED, default=0)
+    sub.add_argument("--start", default="2026-01-01", metavar="TIME", help="of the first row; default: %(default)s")
+    sub.add_argument("--drift", type=_number(float, 0, 3), default=0.0, help="0 to 3; 1 is enough to outdate a model")
+    sub.add_argument("--faults", type=_number(float, 0, 1), default=0.0, help="share of rows with a bad reading")
+
+    sub = command("data.ingest", "add exports to data/ and version it", sensor=True)
+    sub.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    sub.add_argument("--dry-run", action="store_true", help="report, and store nothing")
+
+    sub = command("data.export", "write a sensor's aligned table", sensor=True)
+    output(sub)
+    sub.add_argument("--version", type=int, metavar="V", help="what model version V was built from; default: today's")
+
+    sub = command("training.retrain", "validate, label, tune, train and hold a contest", sensors="all that have data")
+    sub.add_argument("--budget", type=_number(float, 0.1), metavar="SECONDS", help="each sensor's whole search")
+    sub.add_argument("--trials", type=_number(int, 1), metavar="N", help="with no --budget, the search is repeatable")
+    sub.add_argument("--candidate", action="append", default=[], metavar="NAME", help="search only these; may repeat")
+    sub.add_argument("--seed", type=_SEED)
+
+    command("decisions.status", "what serves, what waits, what is wrong", sensors="all")
+    decision(command("decisions.approve", "put a version in service", sensor=True)).add_argument(
+        "--force", action="store_true", help="override a refusal; needs --reason"
+    )
+    decision(command("decisions.reject", "turn a version down for good", sensor=True))
+    decision(command("decisions.rollback", "return to the previous champion", sensor=True), version=False).add_argument(
+        "--to", type=int, metavar="V", help="an earlier champion than the previous one"
+    )
+    command("training.promote", "carry out the approval tags set in the MLflow UI", sensors="all")
+    command("decisions.audit", "the history, or what served at a time", sensor=True).add_argument(
+        "--at", metavar="TIME"
+    )
+    command("training.reproduce", "train a version again from its record, and compare", sensor=True).add_argument(
+        "version", type=int, metavar="VERSION"
+    )
+
+    sub = command("data.predict", "score an export", sensor=True)
+    sub.add_argument("file", type=Path, metavar="FILE")
+    output(sub)
+    sub.add_argument("--version", type=int, metavar="V", help="default: the champion")
+    return parser

@@ -1,0 +1,104 @@
+"""Commands that read and write tables."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+import softgauge
+from softgauge.catalog import read_sensor
+from softgauge.data import partitions
+from softgauge.data.reading import read_export
+from softgauge.data.simulating import simulated_table
+from softgauge.data.times import read_time
+from softgauge.data.writing import check_destination, write_table
+from softgauge.errors import Refused, name_some
+from softgauge.sensor import Simulation
+from softgauge.workspace import Workspace
+from softgauge_flows.cli.answer import Answer, workspace_of
+
+
+def simulate(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    kind = read_sensor(workspace, arguments.sensor).kind
+    _check_output(workspace, arguments.output)
+    rows, start = arguments.rows or kind.simulated_rows, read_time(arguments.start)
+    table = simulated_table(kind, Simulation(rows, arguments.seed, start, arguments.drift, arguments.faults))
+    write_table(table, arguments.output)
+    first, last = (table["time"].iloc[row].isoformat() for row in (0, -1))
+    data = {"file": str(arguments.output), "rows": len(table), "start": first, "end": last}
+    return Answer(data, f"Wrote {len(table):,} simulated rows, {first} to {last}, to {arguments.output}.")
+
+
+def ingest(arguments: Namespace) -> Answer:
+    from softgauge.data.ingest import ingest as add_exports
+
+    workspace = workspace_of(arguments)
+    done = add_exports(workspace, read_sensor(workspace, arguments.sensor), arguments.files, arguments.dry_run)
+    lines = [
+        f"{done.sensor}: read {done.rows_read:,} rows, kept {done.rows_kept:,} "
+        f"({done.rows_new:,} new, {done.rows_changed:,} changed), set aside {done.rows_set_aside:,}.",
+        *_losses(done.set_aside_reasons, done.unreadable_cells),
+    ]
+    lines += [f"  Listed in {done.set_aside_file}"] if done.set_aside_file else []
+    lines += [f"  Columns not stored: {name_some(done.ignored_columns)}"] if done.ignored_columns else []
+    lines += [f"Data version {done.data_version}" if done.data_version else "A dry run: nothing was stored."]
+    return Answer(asdict(done), "\n".join(lines))
+
+
+def export(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    _check_output(workspace, arguments.output)
+    if arguments.version is None:
+        kind, files = read_sensor(workspace, arguments.sensor).kind, partitions.partitions(workspace, arguments.sensor)
+        if not files:
+            raise Refused(f"{arguments.sensor} has no data yet.", "Add an export with `softgauge ingest`.")
+        table, simulated = kind.align(partitions.load(files, kind.layout)), partitions.is_simulated(files)
+    else:
+        from softgauge.registry.versions import Registry
+        from softgauge.retraining.reproducing import table_of
+
+        table, simulated = table_of(Registry(workspace, arguments.sensor), arguments.version)
+    write_table(table.assign(simulated=1) if simulated else table, arguments.output)
+    return Answer(
+        {"file": str(arguments.output), "rows": len(table)}, f"Wrote {len(table):,} rows to {arguments.output}."
+    )
+
+
+def predict(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    _check_output(workspace, arguments.output)
+    if arguments.output.resolve() == arguments.file.resolve():
+        raise Refused(f"The output would overwrite the input, {arguments.file}.")
+    # Exports are read as the sensor file says today: the plant's format may have changed since the model was trained.
+    source = read_sensor(workspace, arguments.sensor).settings.source
+    predictor = softgauge.load(arguments.sensor, workspace.root, arguments.version)
+    reading = read_export(arguments.file, predictor.layout, source)
+    output = predictor.score(reading.table)
+    write_table(output, arguments.output)
+
+    counts = {str(status): int(count) for status, count in output["status"].value_counts().items()}
+    skipped = {str(reason): int(count) for reason, count in reading.set_aside["reason"].value_counts().items()}
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    text = f"Scored {len(output):,} rows with version {predictor.version} ({summary}) into {arguments.output}."
+    data = {"file": str(arguments.output), "version": predictor.version, "rows": len(output), "status": counts}
+    return Answer(
+        data | {"rows_set_aside": len(reading.set_aside)},
+        "\n".join([text, *_losses(skipped, reading.unreadable_cells)]),
+    )
+
+
+def _losses(rows: dict[str, int], cells: dict[str, int]) -> list[str]:
+    lines = [f"  {count:,} rows set aside: {reason}" for reason, count in rows.items()]
+    if cells:
+        lines.append(
+            f"  Text where a number belongs, taken as a gap: {name_some(f'{n} ({c:,})' for n, c in cells.items())}"
+        )
+    return lines
+
+
+def _check_output(workspace: Workspace, file: Path) -> None:
+    check_destination(file)
+    if file.resolve().is_relative_to(workspace.data.resolve()):
+        raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")

@@ -1,0 +1,108 @@
+"""Two rounds of the whole line on simulated plants."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import sys
+import tempfile
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from shutil import which
+
+import pandas as pd
+
+from softgauge.catalog import read_sensor
+from softgauge.data import partitions
+from softgauge.data.ingest import ingest
+from softgauge.data.simulating import simulated_table
+from softgauge.data.writing import write_table
+from softgauge.errors import Refused
+from softgauge.registry.approval import Decider, approve
+from softgauge.registry.ledger import open_ledger
+from softgauge.sensor import Simulation
+from softgauge.workspace import Workspace
+from softgauge_flows.cli.answer import Answer, workspace_of
+from softgauge_flows.cli.decisions import status_of
+from softgauge_flows.cli.training import run_retraining, summarise
+from softgauge_flows.embedded import prefect_api
+
+log = logging.getLogger("softgauge")
+
+SENSORS = ["btp", "loading", "stockline"]
+BUDGET = 10.0
+ROUNDS = {
+    "Round 1 of 2: three new plants": Simulation(0, 1, pd.Timestamp("2026-01-01", tz="UTC"), faults=0.005),
+    "Round 2 of 2: the plants have drifted": Simulation(0, 2, pd.Timestamp("2026-01-08", tz="UTC"), 1.0, 0.005),
+}
+
+
+def demo(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    _claim(workspace)
+    rounds = []
+    with prefect_api(workspace):
+        for number, (title, plant) in enumerate(ROUNDS.items()):
+            log.info("\n== %s ==", title)
+            for sensor in SENSORS:
+                _feed(workspace, sensor, plant)
+            results = run_retraining(workspace, SENSORS, budget=BUDGET)
+            rounds.append(results)
+            for result in results:
+                if number == 0 and result.outcome == "challenger" and result.version:
+                    with open_ledger(workspace, result.sensor) as ledger:
+                        approve(
+                            ledger, result.version, Decider("softgauge demo", "automatic"), "The demo's first round."
+                        )
+                    log.info("%s: approved version %d", result.sensor, result.version)
+
+    status = status_of(workspace, SENSORS)
+    text = "\n\n".join(
+        ["\n== The second contest (simulated data) ==", summarise(rounds[-1]), status.text, _next_steps(workspace)]
+    )
+    data = {
+        "rounds": [
+            [result.model_dump(mode="json", exclude={"exit_status"}) for result in results] for results in rounds
+        ],
+        "status": status.data,
+    }
+    return Answer(data, text, max(result.exit_status for results in rounds for result in results))
+
+
+def _claim(workspace: Workspace) -> None:
+    for sensor in SENSORS:
+        workspace.require(sensor)
+    with workspace.lock("data"):
+        if real := sorted(
+            {file.parent.name for file in workspace.data.glob("*/*.parquet") if not partitions.is_simulated([file])}
+        ):
+            raise Refused(
+                f"This workspace holds plant data ({', '.join(real)}), and the demo would mix in simulated models.",
+                "Make it a workspace of its own with `softgauge init DIR`.",
+            )
+        workspace.demo_marker.touch()
+
+
+def _feed(workspace: Workspace, name: str, plant: Simulation) -> None:
+    sensor = read_sensor(workspace, name)
+    rows = simulated_table(sensor.kind, replace(plant, rows=sensor.kind.simulated_rows))
+    with tempfile.TemporaryDirectory() as folder:
+        write_table(rows, export := Path(folder) / "export.parquet")
+        done = ingest(workspace, sensor, [export])
+    log.info("%s: simulated %s rows, %s of them new", name, f"{done.rows_read:,}", f"{done.rows_new:,}")
+
+
+def _next_steps(workspace: Workspace) -> str:
+    programs = Path(sys.executable).parent
+    activate = [] if which("softgauge") else [f". {shlex.quote(str(programs / 'activate'))}"]
+    enter = [] if workspace.root == Path.cwd() else [f"cd {shlex.quote(str(workspace.root))}"]
+    steps = [
+        *activate,
+        *enter,
+        "softgauge simulate btp -o .softgauge/new.csv --seed 3 --drift 1   # then score it:",
+        "softgauge predict btp .softgauge/new.csv -o .softgauge/forecast.csv",
+        "softgauge audit btp                                               # who approved what, and when",
+        "softgauge init ../my-plant                                        # a workspace for real data",
+    ]
+    return "Next steps:\n  " + "\n  ".join(steps)

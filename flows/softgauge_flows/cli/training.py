@@ -1,0 +1,91 @@
+"""Commands that run flows or train."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import TYPE_CHECKING, Any, cast
+
+from softgauge.catalog import read_sensor
+from softgauge.data.partitions import partitions
+from softgauge.errors import Refused, suggest
+from softgauge.workspace import Workspace
+from softgauge_flows.cli.answer import Answer, table, workspace_of
+from softgauge_flows.embedded import prefect_api
+
+if TYPE_CHECKING:
+    from softgauge.retraining.job import Result
+
+
+def retrain(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    sensors = _sensors_to_retrain(workspace, list(dict.fromkeys(arguments.sensors)), arguments.candidate)
+    search = {"budget": arguments.budget, "trials": arguments.trials, "seed": arguments.seed}
+    with prefect_api(workspace):
+        results = run_retraining(workspace, sensors, candidates=arguments.candidate, **search)
+    statuses = {result.exit_status for result in results}
+    data = [result.model_dump(mode="json", exclude={"exit_status"}) for result in results]
+    waiting = [f"softgauge approve {r.sensor} {r.version}" for r in results if r.outcome == "challenger"]
+    next_steps = "\n\nRead the report, then:\n  " + "\n  ".join(waiting) if waiting else ""
+    return Answer(data, "\n" + summarise(results) + next_steps, 1 if 1 in statuses else max(statuses))
+
+
+def run_retraining(workspace: Workspace, sensors: list[str], **search: Any) -> list[Result]:
+    from softgauge_flows.retrain import RetrainingFailed
+    from softgauge_flows.retrain import retrain as flow
+
+    try:
+        return cast("list[Result]", flow(sensors, str(workspace.root), **search))
+    except RetrainingFailed as failure:
+        return failure.results
+
+
+def summarise(results: list[Result]) -> str:
+    def rmse(result: Result, role: str) -> float | None:
+        return result.scores[role].rmse if role in result.scores else None
+
+    roles = ("challenger", "champion", "naive")
+    rows = [[r.sensor, r.outcome, r.version, r.candidate, *(rmse(r, role) for role in roles)] for r in results]
+    lines = [table(["sensor", "outcome", "version", "model", "RMSE", "champion's", "naive rule's"], rows)]
+    for result in results:
+        lines += ["", f"{result.sensor}:", *(f"  {reason}" for reason in result.reasons)]
+        lines += [f"  Report: {result.report}"] if result.report else []
+    return "\n".join(lines)
+
+
+def _sensors_to_retrain(workspace: Workspace, named: list[str], candidates: list[str]) -> list[str]:
+    """Refuse a mistyped request at once, before Prefect starts."""
+    for sensor in named:
+        workspace.require(sensor)
+    sensors = named or [sensor for sensor in workspace.sensors() if partitions(workspace, sensor)]
+    if not sensors:
+        raise Refused("No sensor has data yet.", "Add some with `softgauge ingest SENSOR FILE`.")
+    if not candidates:
+        return sensors
+    offered = {sensor: {c.name for c in read_sensor(workspace, sensor).kind.candidates()} for sensor in sensors}
+    known = set().union(*offered.values())
+    for name in candidates:
+        if name not in known:
+            raise Refused(f"There is no candidate {name!r} for {', '.join(sensors)}.", suggest(name, known))
+    return named or [sensor for sensor in sensors if offered[sensor] & set(candidates)]
+
+
+def promote(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    for sensor in arguments.sensors:
+        workspace.require(sensor)
+    with prefect_api(workspace):
+        from softgauge_flows.promote import promote as flow
+
+        state = flow(arguments.sensors, str(workspace.root), return_state=True)
+        return Answer(state.result(), str(state.message))
+
+
+def reproduce(arguments: Namespace) -> Answer:
+    from softgauge.registry.versions import Registry
+    from softgauge.retraining.reproducing import reproduce as train_again
+
+    found = train_again(Registry(workspace_of(arguments), arguments.sensor), arguments.version)
+    scores = table(["recorded RMSE", "reproduced RMSE"], [[found["recorded_rmse"], found["reproduced_rmse"]]])
+    verdict = "The scores agree." if found["agree"] else "The scores do not agree."
+    caveat = "" if found["same_code"] else " softgauge's code has changed since that version was trained."
+    return Answer(found, f"{scores}\n{verdict}{caveat}", 0 if found["agree"] else 1)

@@ -1,0 +1,45 @@
+"""Carries out the approvals and rejections that people set as tags in the MLflow UI."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from prefect import State, flow
+from prefect.states import Completed, Failed
+
+from softgauge.errors import Fault, SoftgaugeError
+from softgauge.registry.approval import carry_out_requests
+from softgauge.registry.ledger import open_ledger
+from softgauge.workspace import Workspace
+from softgauge_flows.runtime import recorded_tasks
+
+log = logging.getLogger("softgauge")
+
+
+@flow(flow_run_name="promote", persist_result=False)
+def promote(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
+    """Act on each version's `approval` tag, and record any alias that was moved by hand."""
+    root = Workspace.find(workspace)
+    events: list[dict[str, Any]] = []
+    faults = []
+    with recorded_tasks() as tasks:
+        for sensor in sensors or root.sensors():
+            try:
+                events += tasks.run(sensor, decide, str(root.root), sensor)
+            except SoftgaugeError as error:
+                faults.append(str(error))
+    done = "; ".join(f"{event['sensor']} version {event['version']}: {event['action']}" for event in events)
+    if faults:
+        message = " ".join([*faults, done]).strip()
+        return Failed(message=message, data=Fault(message))
+    return Completed(message=done or "Nothing was waiting.", data=events)
+
+
+def decide(workspace: str, sensor: str) -> list[dict[str, Any]]:
+    with open_ledger(Workspace.find(workspace), sensor) as ledger:
+        events = carry_out_requests(ledger)
+        for event in events:
+            log.info("%s: version %s %s, by %s. %s", sensor, event.version, event.action, event.by, event.warning)
+        ledger.champion  # noqa: B018  Raises if it has vanished.
+    return [{"sensor": sensor, **event.summary()} for event in events]
