@@ -59,7 +59,7 @@ def retrain(
     return Completed(message=_outcomes(results) or "No sensor has data yet.", data=results)
 
 
-def _line(tasks: Tasks, folder: Path, search: dict[str, Any], candidates: list[str]) -> Result:
+def run_line(tasks: Tasks, folder: Path, search: dict[str, Any], candidates: list[str]) -> Result:
     step = partial(tasks.run, folder.name)
     if ended := step(snapshot, folder, search, candidates):
         return ended
@@ -85,7 +85,7 @@ def _attempt(tasks: Tasks, workspace: Workspace, sensor: str, search: dict[str, 
     folder = job_folder(workspace, sensor)
     with workspace.lock(f"retrain-{sensor}"):
         try:
-            result = _line(tasks, folder, search, candidates)
+            result = run_line(tasks, folder, search, candidates)
         except Exception as error:
             result = _failure(sensor, error)
         with suppress(Exception):  # the cause may be that MLflow or the disk is gone, and it must not be masked

@@ -45,7 +45,9 @@ def compare(challenger: Floats, rival: Floats, unit: Ints, tail: float, floor: f
 
     # Blocks shorter than wanted are not independent, and the interval pays for it.
     shortfall = max(wanted * blocks / len(rows), 1.0) if wanted > CORRELATION_TIMES_PER_BLOCK else 1.0
-    spread = float(stdtrit(blocks - 1, 1 - tail)) * log_ratios.std(ddof=1) * math.sqrt(shortfall / blocks)
+    # A few spikes can hide a slow change of level from the rows' correlation. It still shows between the blocks.
+    dependence = max(shortfall, _neighbour_inflation(log_ratios))
+    spread = float(stdtrit(blocks - 1, 1 - tail)) * log_ratios.std(ddof=1) * math.sqrt(dependence / blocks)
     centre = float(log_ratios.mean())
     return Comparison(
         ratio=math.sqrt((challenger.mean() + floor) / (rival.mean() + floor)),
@@ -55,6 +57,16 @@ def compare(challenger: Floats, rival: Floats, unit: Ints, tail: float, floor: f
         blocks=blocks,
         units=len(rows),
     )
+
+
+def _neighbour_inflation(series: Floats) -> float:
+    """By how much the correlation of neighbours raises the variance of a mean, as in an AR(1) series."""
+    centred = series - series.mean()
+    if not centred.any():
+        return 1.0
+    measured = float(centred[1:] @ centred[:-1] / (centred @ centred))
+    correlation = min(measured + (1 + 3 * measured) / len(series), 0.9)  # short series understate it
+    return (1 + correlation) / (1 - correlation)
 
 
 def correlation_time(series: Floats) -> float:

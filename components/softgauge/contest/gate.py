@@ -19,7 +19,7 @@ Decision = Literal["pass", "fail", "undecided"]
 ROLE_NAMES = {"naive": "the naive rule", "champion": "the champion", "waiting": "the waiting challenger"}
 FIRST_COVERAGE = 0.9  # of the rows that the naive rule answers
 COVERAGE_SLACK = 0.005
-REMEMBERED_CONTESTS = 30
+STRICTEST_DIVISOR = 60  # bounded, so that a champion of long standing can still be beaten
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def judge(
         return Verdict(decision="fail", reasons=[defect])
 
     # Trying every night buys many draws. Dividing the level keeps their sum small, however the holdouts overlap.
-    tail = (1 - settings.confidence) / 2 / min(earlier_contests + 1, REMEMBERED_CONTESTS)
+    tail = (1 - settings.confidence) / 2 / min((earlier_contests + 1) ** 3, STRICTEST_DIVISOR)
     rivals = [role for role in ROLE_NAMES if role in overall.losses]
     comparisons = {role: found for role in rivals if (found := overall.against(role, tail))}
     units = len(np.unique(overall.unit[np.isfinite(overall.losses["naive"])]))

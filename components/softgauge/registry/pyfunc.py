@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +22,15 @@ def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
     # Doubles and strings only: MLflow refuses a blank in an integer column, and a time that has a zone.
     types = {name: "string" if name == "time" or name in layout.text else "double" for name in layout.required}
     signature = ModelSignature(inputs=Schema([ColSpec(kind, name) for name, kind in types.items()]))
-    pyfunc.save_model(
-        str(destination),
-        loader_module=__name__,
-        data_path=str(bundle),
-        signature=signature,
-        pip_requirements=[f"softgauge>={__version__}"],
-    )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # the bundle has its own reference rows
+        pyfunc.save_model(
+            str(destination),
+            loader_module=__name__,
+            data_path=str(bundle),
+            signature=signature,
+            pip_requirements=[f"softgauge>={__version__}"],
+        )
 
 
 class _Model:

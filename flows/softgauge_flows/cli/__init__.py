@@ -53,6 +53,6 @@ def _explain(error: SoftgaugeError) -> Answer:
 
 def _show_progress() -> None:
     logger = logging.getLogger("softgauge")
-    logger.addHandler(logging.StreamHandler(sys.stderr))
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
     logger.setLevel(logging.INFO)
     logger.propagate = False

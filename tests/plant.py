@@ -1,0 +1,123 @@
+"""Drives a real workspace, as a user would."""
+
+import io
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from softgauge import scaffold
+from softgauge.registry.versions import Registry
+from softgauge.workspace import Workspace
+from softgauge_flows.cli import main
+
+SHARED = Path(__file__).parents[2] / "shared"
+needs_real_data = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real data sets are not here")
+
+
+class _WithoutPrefect:
+    def run(self, sensor, step, *arguments):
+        return step(*arguments)
+
+
+class Plant:
+    def __init__(self, root):
+        self.root, self.workspace = root, Workspace(root)
+
+    @classmethod
+    def new(cls, root):
+        return cls(scaffold.init(root).root)
+
+    def command(self, *arguments):
+        return [sys.executable, "-m", "softgauge_flows", *map(str, arguments), "--workspace", str(self.root)]
+
+    def run(self, *arguments, status=0):
+        """A command that needs no Prefect, in this process. Returns its JSON."""
+        out, err = io.StringIO(), io.StringIO()
+        with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
+            main([*self.command(*arguments)[3:], "--json"])
+        assert ended.value.code == status, err.getvalue()
+        return json.loads(out.getvalue())
+
+    def refusal(self, *arguments):
+        return " ".join(self.run(*arguments, status=2).values())
+
+    def spawn(self, *arguments, status=0, **environment):
+        """A command in a process of its own. Returns its JSON."""
+        command = [*self.command(*arguments), "--json"]
+        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+        assert done.returncode == status, done.stderr
+        return json.loads(done.stdout)
+
+    def add(self, name, text):
+        (file := self.root.parent / f"{name}.toml").write_text(text)
+        return self.run("add", file)
+
+    def edit(self, sensor, prefix="", suffix=""):
+        file = self.workspace.sensor_file(sensor)
+        file.write_text(f"{prefix}\n{file.read_text()}\n{suffix}\n")
+
+    def simulate(self, sensor, **options):
+        file = self.root.parent / "simulated.parquet"
+        self.run("simulate", sensor, "-o", file, *(f"--{name}={value}" for name, value in options.items()))
+        return pd.read_parquet(file)
+
+    def save(self, frame, name="export.csv"):
+        frame.to_csv(file := self.root.parent / name, index=False)
+        return file
+
+    def ingest(self, sensor, frame):
+        return self.run("ingest", sensor, self.save(frame))
+
+    def feed(self, sensor, **options):
+        return self.ingest(sensor, self.simulate(sensor, **options))
+
+    def table(self, *arguments):
+        """The file that `export` or `predict` writes."""
+        self.run(*arguments, "-o", file := self.root.parent / "output.parquet")
+        return pd.read_parquet(file)
+
+    def retrain(self, sensor, candidates=("ridge",), trials=4, **search):
+        """The flow's own line with its tasks called directly, which saves each test Prefect's start."""
+        from softgauge.retraining.preparing import job_folder
+        from softgauge_flows.retrain import run_line
+
+        return run_line(
+            _WithoutPrefect(), job_folder(self.workspace, sensor), {"trials": trials, **search}, [*candidates]
+        )
+
+    def registry(self, sensor):
+        return Registry(self.workspace, sensor)
+
+    def aliases(self, sensor):
+        found = self.run("status", sensor)[sensor]
+        return found["champion"], found["challenger"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.25)
+    return found
+
+
+def answers(url):
+    try:
+        with urllib.request.urlopen(url, timeout=5) as response:
+            return response.status == 200
+    except OSError:
+        return False

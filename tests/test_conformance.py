@@ -1,0 +1,136 @@
+"""What every kind and every candidate must do."""
+
+import math
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from common import prepared, starter_limits, stored_form
+from softgauge.contest.fitting import Material
+from softgauge.contest.tuning import Effort, tune
+from softgauge.data.screening import screen
+from softgauge.kinds import KINDS, build_kind
+from softgauge.sensor import Simulation
+from softgauge.serving import storage
+from softgauge.serving.bundle import Bundle
+from softgauge.serving.predictor import Predictor
+
+SMALL_RADARS = {"kind": "stockline", "window": 12, "radars": {"count": 3, "samples": 256, "search_m": [1.5, 11]}}
+PLANTS = {
+    "btp": ({"kind": "btp", "window": 12}, 700),
+    "forecast": ({"kind": "forecast", "period": "6min", "target": "T [°C], top", "horizon": 2, "window": 12}, 700),
+    "loading": ({"kind": "loading", "points": 30}, 900),
+    "stockline": (SMALL_RADARS, 1200),
+    "stockline-derived": (SMALL_RADARS, 1800),
+}
+BRIEF = {"updates": 20, "width": 16}  # networks need not be good here
+CASES = [(plant, c.name) for plant, (settings, _) in PLANTS.items() for c in build_kind(settings).candidates()]
+every_candidate = pytest.mark.parametrize(("plant", "name"), CASES)
+every_model = pytest.mark.parametrize(("plant", "name"), CASES + [(plant, "naive") for plant in PLANTS])
+
+
+def export(plant, seed=0):
+    settings, rows = PLANTS[plant]
+    frame = build_kind(settings).simulate(Simulation(rows, seed, faults=0.02))
+    return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame
+
+
+def fit(kind, material, name):
+    candidate = next((c for c in kind.candidates() if c.name == name), kind.candidates()[0])
+    params = {key: BRIEF.get(key, dimension.default) for key, dimension in candidate.space.items()}
+    winner = material.try_out(candidate, params, 0, math.inf, lambda progress, error: None)
+    model = kind.naive(material.final(winner)) if name == "naive" else material.refit(candidate, winner)
+    return Bundle("test", kind, starter_limits(kind), model, winner.half_widths)
+
+
+@cache
+def trained(plant, name):
+    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
+    return fit(kind, material, name), material.split
+
+
+def files_of(bundle, folder):
+    bundle.write(folder)
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_every_kind_is_covered():
+    assert {settings["kind"] for settings, _ in PLANTS.values()} == set(KINDS)
+
+
+@every_model
+def test_later_rows_change_no_prediction(plant, name):
+    predictor, frame = Predictor(trained(plant, name)[0]), export(plant, seed=1).head(400)
+    whole = predictor.predict(frame)
+    assert whole.filter(like="prediction").notna().mean().min() > 0.9
+    just_after_a_blank = int(np.flatnonzero(frame.isna().any(axis=1))[0]) + 1
+    for cut in (1, 47, just_after_a_blank, 333):
+        assert_frame_equal(predictor.predict(frame.head(cut)), whole.head(cut), rtol=1e-5, atol=1e-5)
+
+
+@every_model
+def test_holdout_rows_change_no_fitted_value(plant, name, tmp_path):
+    bundle, split = trained(plant, name)
+    frame, other = export(plant), export(plant, seed=5)
+    held = frame["time"] >= pd.Timestamp(split.holdout_from, tz="UTC")
+    readings = frame.columns.drop(bundle.kind.layout.row_name)
+    frame.loc[held, readings] = other.loc[held, readings]
+    assert held.mean() > 0.1
+    assert not frame.equals(export(plant))
+    kind, rows, labels, _ = prepared(PLANTS[plant][0], frame)
+    again = fit(kind, Material.of(rows, labels, split), name)
+    assert files_of(again, tmp_path / "again") == files_of(bundle, tmp_path / "first")
+
+
+@every_model
+def test_a_stored_model_predicts_as_the_trained_one(plant, name, tmp_path):
+    bundle, frame = trained(plant, name)[0], export(plant, seed=2).head(500)
+    storage.save(bundle, tmp_path / "bundle", stored_form(bundle.kind, export(plant)).tail(60))
+    assert {file.suffix for file in (tmp_path / "bundle").iterdir()} <= {".json", ".onnx", ".txt", ".parquet"}
+    assert_frame_equal(storage.load(tmp_path / "bundle").predict(frame), Predictor(bundle).predict(frame), atol=1e-4)
+
+
+@every_candidate
+def test_order_and_extra_columns_change_nothing(plant, name):
+    predictor, frame = Predictor(trained(plant, name)[0]), export(plant, seed=3).head(150)
+    shuffled = frame.sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=0).copy().assign(extra=np.nan)
+    assert_frame_equal(predictor.predict(shuffled), predictor.predict(frame))
+    assert predictor.predict(frame.head(0)).columns.equals(predictor.predict(frame).columns)
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_a_seed_repeats_under_trials(plant, tmp_path):
+    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
+
+    def search(seed, journal):
+        winner, trials = tune(kind.candidates()[:2], material, Effort(math.inf, 6), seed, tmp_path / journal)
+        return winner, [trial.model_dump(exclude={"seconds"}) for trial in trials]
+
+    first = search(7, "a")
+    assert first == search(7, "b")
+    assert first[1] != search(8, "c")[1]
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_no_label_reaches_into_the_next_part(plant):
+    _, rows, labels, material = prepared(PLANTS[plant][0], export(plant))
+    split, training = material.split, material.training({}, 0, None, final=False)
+    parts = [training.taught, training.validation, split.holdout(rows, labels)]
+    for earlier, later in pairwise(parts):
+        assert labels.known_at[earlier].max() < rows.time[later].min()
+        assert not set(labels.unit[earlier]) & set(labels.unit[later])
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_the_simulator_keeps_its_own_limits_and_repeats(plant):
+    kind = build_kind(PLANTS[plant][0])
+    clean, drifted = (kind.simulate(Simulation(PLANTS[plant][1], seed=4, drift=drift)) for drift in (0, 1))
+    assert_frame_equal(clean, kind.simulate(Simulation(PLANTS[plant][1], seed=4)))
+    assert not clean.equals(drifted)
+    for frame in (clean, drifted):
+        assert screen(kind, stored_form(kind, frame), starter_limits(kind)).findings().empty
+    assert not screen(kind, stored_form(kind, export(plant)), starter_limits(kind)).findings().empty

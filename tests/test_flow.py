@@ -1,0 +1,115 @@
+"""The installed command, through Prefect."""
+
+import signal
+import sqlite3
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from plant import wait_for
+
+STEPS = ["snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
+CHEAP = ("--candidate", "ridge", "--trials", 2)
+
+
+def prefect_records(plant, query):
+    with closing(sqlite3.connect(plant.workspace.state("prefect") / "prefect.db")) as database:
+        return database.execute(query).fetchall()
+
+
+def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant):
+    plant.feed("btp", rows=1500)
+    plant.feed("loading", rows=4000)
+    plant.feed("stockline", rows=100)
+    plant.workspace.suite_file("btp").write_text("{")
+
+    results = plant.spawn("retrain", *CHEAP, status=2)
+    assert [result["outcome"] for result in results] == ["failed", "challenger", "data_refused"]
+    assert "btp.json is not valid JSON" in results[0]["reasons"][0]
+    assert results[1].keys() >= {"sensor", "outcome", "version", "data_version", "candidate", "scores", "reasons"}
+    ((state, message),) = prefect_records(
+        plant, "select type, message from flow_run_state order by timestamp desc limit 1"
+    )
+    assert state == "FAILED"
+    assert "loading: challenger (version 1)" in message
+    assert prefect_records(plant, "select name, state_type from task_run order by start_time") == [
+        ("btp: snapshot", "FAILED"),
+        *((f"loading: {step}", "COMPLETED") for step in STEPS),
+        ("stockline: snapshot", "COMPLETED"),
+        ("stockline: validate", "FAILED"),
+    ]
+    artifacts = dict(prefect_records(plant, "select key, data from artifact"))
+    assert "data:image/png" in artifacts["loading-contest"]
+    assert "Refused" in artifacts["stockline-validation"]
+    assert prefect_records(plant, "select 1 from log where message like 'loading: holdout RMSE%'")
+
+    (second,) = plant.spawn("retrain", "loading", *CHEAP)
+    assert (second["outcome"], second["version"]) == ("no_new_data", None)
+    assert list(plant.registry("loading").versions()) == [1]
+
+
+def test_each_papers_model_is_trained_and_registered(plant):
+    for sensor, rows in (("btp", 600), ("loading", 1000), ("stockline", 2400)):
+        plant.feed(sensor, rows=rows)
+    papers = ["dsted", "sctcn-lightgbm", "cnn-lstm"]
+    results = plant.spawn("retrain", "--budget", 3, *(f"--candidate={name}" for name in papers))
+    assert [(result["candidate"], result["version"]) for result in results] == [(name, 1) for name in papers]
+    for result in results:
+        assert result["scores"]["challenger"]["answered"] == 1
+        assert plant.run("reproduce", result["sensor"], 1)["agree"]
+    assert "Did you mean 'dsted'" in plant.refusal("retrain", "--candidate", "dstd")
+
+
+def test_a_killed_run_is_resumed_with_its_trials(plant):
+    plant.feed("btp", rows=1500)
+    search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
+    process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
+    wait_for(lambda: any(file.read_text().count('"seconds"') >= 3 for file in plant.root.glob(".softgauge/trials/*/*")))
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+
+    assert plant.spawn(*search)[0]["version"] == 1
+    (journal,) = plant.root.glob(".softgauge/trials/*/*")
+    assert journal.read_text().count('"seconds"') == 8
+    client = plant.registry("btp").client
+    runs = client.search_runs([client.get_experiment_by_name("btp").experiment_id], "tags.role = 'retraining'")
+    assert [run.info.status for run in runs] == ["FINISHED"]
+
+
+@pytest.fixture
+def outside_contacts(tmp_path):
+    """An environment in which every Python process notes the hosts that it looks up or connects to."""
+    (folder := tmp_path / "listening").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def note(event, arguments):\n"
+        "    if event in ('socket.getaddrinfo', 'socket.gethostbyname', 'socket.connect', 'socket.sendto'):\n"
+        "        place = arguments[0] if 'get' in event else arguments[1]\n"
+        "        if 'get' in event or isinstance(place, tuple):\n"
+        f"            with open({str(folder / 'hosts')!r}, 'a') as hosts:\n"
+        "                print(place if 'get' in event else place[0], file=hosts)\n"
+        "sys.addaudithook(note)\n"
+    )
+
+    def hosts():
+        seen = set((folder / "hosts").read_text().split())
+        assert "127.0.0.1" in seen
+        return seen - {"127.0.0.1", "b'127.0.0.1'", "localhost", "::1"}
+
+    return {"PYTHONPATH": str(folder)}, hosts
+
+
+def test_the_demo_ends_with_champions_and_a_second_verdict_and_contacts_no_one(plant, outside_contacts, monkeypatch):
+    from softgauge.privacy import TELEMETRY_OFF
+
+    for name in TELEMETRY_OFF:  # the command must switch them off itself
+        monkeypatch.delenv(name)
+    environment, hosts = outside_contacts
+    demo = plant.spawn("demo", **environment)
+    assert [found["champion"] for found in demo["status"].values()] == [1, 1, 1]
+    assert [result["version"] for result in demo["rounds"][1]] == [2, 2, 2]
+    assert all("champion" in result["scores"] for result in demo["rounds"][1])
+    assert hosts() == set()
+    real = plant.simulate("btp", rows=10).drop(columns="simulated")
+    assert "softgauge init" in plant.refusal("ingest", "btp", plant.save(real))

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from gate import autoregressive, gate, months, single_contests
+from softgauge.contest.comparison import compare, correlation_time
+from softgauge.contest.gate import Measure, judge
+from softgauge.contest.scores import Holdout
+from softgauge.kinds import build_kind
+from softgauge.kinds.simulation import wander
+from softgauge.sensor import Slice
+from softgauge.settings import Gate
+
+ROWS = 2000
+ONLY_THE_GATE = {"softgauge": gate}
+
+
+def measure(name="all", rows=ROWS, **spreads):
+    random = np.random.default_rng(0)
+    return Measure(
+        name, np.arange(rows), {role: random.normal(0, spread, rows) ** 2 for role, spread in spreads.items()}
+    )
+
+
+def verdict(overall, *slices, earlier=0, **settings):
+    return judge(overall, slices, Gate(**settings), fewest_units=100, earlier_contests=earlier)
+
+
+@pytest.mark.parametrize("memory", [0, 0.9, 0.97])
+def test_an_equal_challenger_rarely_passes(memory):
+    assert single_contests(autoregressive(memory), 780, 0.0, 1000, ONLY_THE_GATE)[0] <= 0.05
+
+
+def test_a_month_of_equal_challengers_rarely_promotes_one():
+    assert months(autoregressive(0.9), 200, 200, ONLY_THE_GATE)[0] <= 0.10
+
+
+def test_a_real_gain_passes():
+    assert single_contests(autoregressive(0.9), 4000, 0.2, 300, ONLY_THE_GATE)[0] >= 0.90
+
+
+@pytest.mark.parametrize("memory", [0, 0.5, 0.9])
+def test_correlation_time_matches_theory(memory):
+    series = wander(np.random.default_rng(0), 200_000, memory)
+    assert correlation_time(series) == pytest.approx((1 + memory) / (1 - memory), rel=0.1)
+
+
+def test_the_interval_is_scipys_t_interval_when_blocks_are_independent():
+    log_ratios = np.tile([-0.3, 0.1], 10) + np.random.default_rng(0).normal(0, 0.02, 20)
+    found = compare(np.exp(2 * log_ratios), np.ones(20), np.arange(20), tail=0.025)
+    blocks = np.log(np.exp(2 * log_ratios).reshape(found.blocks, -1).mean(axis=1)) / 2
+    assert (found.low, found.high) == pytest.approx(np.exp(stats.ttest_1samp(blocks, 0).confidence_interval(0.95)))
+
+
+@pytest.mark.parametrize(
+    ("spreads", "decision", "reason"),
+    [
+        ({"challenger": 0.5, "naive": 1}, "pass", "beyond chance"),
+        ({"challenger": 1.1, "naive": 1}, "fail", "above that of the naive rule"),
+        ({"challenger": 1.1, "naive": 1, "champion": 2}, "fail", "above that of the naive rule"),
+        ({"challenger": 0.5, "naive": 2, "champion": 0.4}, "fail", "above that of the champion"),
+        ({"challenger": 0.5, "naive": 2, "champion": 1, "waiting": 0.4}, "fail", "waiting challenger"),
+    ],
+)
+def test_who_must_be_beaten(spreads, decision, reason):
+    found = verdict(measure(**spreads))
+    assert found.decision == decision
+    assert reason in found.reasons[0]
+
+
+def test_the_margin_and_the_confidence_are_settings():
+    overall = measure(challenger=0.9, champion=1, naive=3)
+    assert verdict(overall).decision == "pass"
+    assert "short of the 20% margin" in verdict(overall, margin=0.2).reasons[0]
+    doubted = verdict(overall, confidence=1 - 1e-9)
+    assert doubted.decision == "undecided"
+    assert "would settle it" in doubted.reasons[0]
+
+
+def test_each_earlier_contest_makes_the_next_stricter_up_to_a_bound():
+    levels = [
+        verdict(measure(challenger=1, champion=1, naive=3), earlier=count).confidence for count in (0, 1, 30, 300)
+    ]
+    assert levels[0] == 0.95 < levels[1] < levels[2] == levels[3]
+
+
+def test_too_few_rows_are_undecided_and_cost_no_level():
+    found = verdict(measure(rows=60, challenger=0.1, champion=1, naive=3))
+    assert (found.decision, found.tested) == ("undecided", False)
+    assert "About 80 more" in found.reasons[0]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_model_without_finite_answers_fails(value):
+    overall = measure(challenger=0.1, naive=1)
+    overall.losses["challenger"][:] = value
+    assert verdict(overall).decision == "fail"
+
+
+@pytest.mark.parametrize("skipped", [8, 200])
+def test_skipping_hard_rows_never_wins(skipped):
+    overall = measure(challenger=1, champion=1, naive=3)
+    hard = np.arange(skipped) * (ROWS // skipped)
+    overall.losses["challenger"][:] = overall.losses["champion"]
+    overall.losses["champion"][hard], overall.losses["challenger"][hard] = 500, np.nan
+    assert verdict(overall).decision == "fail"
+
+
+def test_a_silent_champion_is_stood_in_for_by_the_naive_rule():
+    overall = measure(challenger=0.5, champion=0.1, naive=1)
+    overall.losses["champion"][:] = np.nan
+    assert verdict(overall).decision == "pass"
+
+
+def test_a_worse_slice_fails_and_an_empty_one_is_skipped():
+    overall = measure(challenger=0.5, champion=1, naive=3)
+    assert verdict(overall, measure("radar 9", rows=0, challenger=1, champion=1, naive=1)).decision == "pass"
+    found = verdict(overall, measure("radar 4", rows=400, challenger=2, champion=1, naive=3))
+    assert found.decision == "fail"
+    assert "radar 4" in found.reasons[0]
+
+
+def test_a_small_bias_fails_on_wagon_totals():
+    random, wagon = np.random.default_rng(0), np.arange(4000) // 100
+    holdout = Holdout(build_kind({"kind": "loading"}), pd.DataFrame(), np.zeros((4000, 1)), None, wagon)
+    models = {"challenger": (0.005, 0.005), "champion": (0, 0.012), "naive": (0, 0.03)}
+    answers = {role: pd.DataFrame({"prediction": random.normal(*error, 4000)}) for role, error in models.items()}
+    totals = holdout.measure(Slice("", "wagon total", wagon >= 0, measure="unit total"), answers)
+    decide = [judge(holdout.overall(answers), slices, Gate(), fewest_units=6).decision for slices in ([], [totals])]
+    assert decide == ["pass", "fail"]
+
+
+@pytest.mark.parametrize(("champion_flags_all", "decision"), [(False, "fail"), (True, "pass")])
+def test_recall_of_distorted_sweeps_counts_unless_bought_with_false_alarms(champion_flags_all, decision):
+    random = np.random.default_rng(0)
+    distorted = (random.random(ROWS) < 0.2).astype(float)
+    holdout = Holdout(
+        build_kind({"kind": "stockline"}), pd.DataFrame(), np.zeros((ROWS, 1)), distorted, np.arange(ROWS)
+    )
+    flags = {
+        "challenger": distorted * (random.random(ROWS) < 0.6),
+        "champion": random.uniform(0.6, 1, ROWS) if champion_flags_all else distorted,
+        "naive": np.full(ROWS, np.nan),
+    }
+    answers = {role: pd.DataFrame({"prediction": 0.0, "p_distorted": values}) for role, values in flags.items()}
+    missed = holdout.measure(Slice("", "missed", distorted >= 0, measure="missed flags"), answers)
+    assert verdict(measure(challenger=0.5, champion=1, naive=3), missed).decision == decision

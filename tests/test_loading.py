@@ -1,0 +1,90 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from common import prepared, starter_limits, stored_form
+from softgauge.data.screening import screen
+from softgauge.kinds import build_kind
+from softgauge.kinds.loading.inputs import FlowTimesTime, Trucks
+from softgauge.rows import Rows
+from softgauge.sensor import Simulation
+from softgauge.serving.bundle import Bundle
+from softgauge.serving.predictor import Predictor
+
+LOADING = build_kind({"kind": "loading"})
+
+
+@pytest.fixture
+def wagons():
+    return LOADING.simulate(Simulation(1200))
+
+
+def repaired(frame, two_sided):
+    return screen(LOADING, stored_form(LOADING, frame), starter_limits(LOADING), two_sided=two_sided).table
+
+
+def test_the_starter_suite_has_every_row_of_table_1():
+    rules = {(rule["type"], rule["kwargs"].get("column")): rule for rule in LOADING.rules()}
+    table_1 = {
+        "length_m": (3, 0.120 - 0.005, 0.120 + 0.005),
+        "speed_mps": (3, 0.058 - 0.050, 0.058 + 0.050),
+        "flow_tps": (3, 0, 0.310),
+        "duration_s": (2, 1.5, 3),
+        "speed_adj": (3,),
+        "height_m": (2, -0.2, 0.2),
+        "flow_adj": (3,),
+        "mass_t": (3, 0.5, 0.85),
+    }
+    for column, (places, *bounds) in table_1.items():
+        precision = rules["expect_column_max_to_be_between", f"{column}_decimals"]
+        assert (precision["severity"], precision["kwargs"]["max_value"]) == ("warning", places)
+        assert ("expect_column_values_to_not_be_null", column) in rules
+        if bounds:
+            found = rules["expect_column_values_to_be_between", column]["kwargs"]
+            assert [found["min_value"], found["max_value"]] == pytest.approx(bounds)
+    assert rules["expect_column_values_to_match_regex", "truck"]["kwargs"]["regex"] == "^[0-9]{7}$"
+
+
+@pytest.mark.parametrize("column", ["speed_mps", "duration_s", "flow_tps", "speed_adj", "flow_adj"])
+def test_a_reading_is_calculated_from_the_others(wagons, column):
+    truth, wagons.loc[50, column] = wagons.loc[50, column], np.nan
+    assert repaired(wagons, two_sided=False).loc[50, column] == pytest.approx(truth, rel=0.005, abs=0.0011)
+
+
+def test_training_fills_from_both_neighbours_and_live_rows_from_the_past(wagons):
+    wagons.loc[49:51, "height_m"] = [0.02, 7.0, 0.06]
+    assert [repaired(wagons, two_sided).loc[50, "height_m"] for two_sided in (True, False)] == [0.04, 0.02]
+
+
+def test_no_fill_comes_from_another_wagon(wagons):
+    wagons.loc[100, "height_m"] = np.nan
+    assert repaired(wagons, two_sided=True).loc[100, "~set_aside"] == "height_m is blank"
+
+
+def test_a_repair_must_meet_the_limits_too(wagons):
+    wagons.loc[50, ["duration_s", "speed_mps"]] = [np.nan, 0.01]
+    assert repaired(wagons, two_sided=True).loc[50, "~set_aside"] == "duration_s is outside 1.5 to 3.0 after repair"
+
+
+def test_a_filled_label_teaches_but_is_never_scored(wagons):
+    wagons.loc[49:51, "mass_t"] = [0.6, 2.0, 0.7]
+    labels = prepared({"kind": "loading"}, wagons)[2]
+    assert labels.values[50, 0] == pytest.approx(0.65)
+    assert np.flatnonzero(~labels.scored).tolist() == [50]
+
+
+def test_a_reused_loading_number_is_a_new_loading(wagons):
+    assert np.bincount(LOADING.runs(wagons.assign(loading="1"))).tolist() == [100] * 12
+
+
+def test_an_unseen_truck_has_a_class_of_its_own():
+    rows = Rows(pd.DataFrame({"truck": pd.Series(["0622220", "9999999", None], dtype="str")}))
+    one_hot = Trucks(known=["0622220", "0622221"]).one_hot(rows, np.arange(3))
+    assert one_hot.tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 1]]
+
+
+def test_the_total_runs_within_a_wagon_and_admits_missing_points(wagons):
+    output = Predictor(Bundle("loading", LOADING, [], FlowTimesTime(), None)).predict(wagons.head(200).drop(index=150))
+    assert output.loc[99, "total_t"] == pytest.approx((wagons["flow_tps"] * wagons["duration_s"]).head(100).sum())
+    assert output.loc[100, "total_t"] == output.loc[100, "prediction"]
+    assert output["status"].tolist() == ["ok"] * 150 + ["degraded"] * 49
