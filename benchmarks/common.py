@@ -1,8 +1,10 @@
 """What the benchmarks share."""
 
 import json
+import socket
 import subprocess
 import sys
+import time
 
 from softgauge.contest.fitting import Material
 from softgauge.contest.split import plan_split
@@ -41,6 +43,17 @@ def softgauge_command(*arguments):
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def seconds(run):
+    began = time.perf_counter()
+    run()
+    return time.perf_counter() - began
 
 
 def print_table(header, rows):

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -21,11 +20,6 @@ from softgauge_flows.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
 needs_real_data = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real data sets are not here")
-
-
-class _WithoutPrefect:
-    def run(self, sensor, step, *arguments):
-        return step(*arguments)
 
 
 class Plant:
@@ -91,7 +85,10 @@ class Plant:
         from softgauge_flows.retrain import run_line
 
         return run_line(
-            _WithoutPrefect(), job_folder(self.workspace, sensor), {"trials": trials, **search}, [*candidates]
+            lambda step, *arguments: step(*arguments),
+            job_folder(self.workspace, sensor),
+            {"trials": trials, **search},
+            [*candidates],
         )
 
     def registry(self, sensor):
@@ -100,11 +97,6 @@ class Plant:
     def aliases(self, sensor):
         found = self.run("status", sensor)[sensor]
         return found["champion"], found["challenger"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def wait_for(condition, seconds=120):

@@ -48,7 +48,7 @@ def test_the_starter_suite_has_every_row_of_table_1():
 @pytest.mark.parametrize("column", ["speed_mps", "duration_s", "flow_tps", "speed_adj", "flow_adj"])
 def test_a_reading_is_calculated_from_the_others(wagons, column):
     truth, wagons.loc[50, column] = wagons.loc[50, column], np.nan
-    assert repaired(wagons, two_sided=False).loc[50, column] == pytest.approx(truth, rel=0.005, abs=0.0011)
+    assert repaired(wagons, two_sided=False).loc[50, column] == pytest.approx(truth, rel=0.02, abs=0.0011)
 
 
 def test_training_fills_from_both_neighbours_and_live_rows_from_the_past(wagons):

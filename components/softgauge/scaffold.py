@@ -14,11 +14,11 @@ from softgauge.catalog import read_sensor_file
 from softgauge.data import snapshots
 from softgauge.data.suite import starter_suite
 from softgauge.errors import Refused, name_some
+from softgauge.privacy import TELEMETRY_OFF
 from softgauge.sensor import Sensor
-from softgauge.workspace import GENERATED, Workspace, written_whole
+from softgauge.workspace import GENERATED, WORK_POOL, Workspace, written_whole
 
 STARTERS = Path(__file__).parent / "starters"
-WORK_POOL = "softgauge"
 
 _NEW_DEPLOYMENTS = """\
 # Prefect deployments. `softgauge add` writes each sensor's, and keeps whatever else you put here.
@@ -65,6 +65,7 @@ def add(workspace: Workspace, file: Path) -> Sensor:
             YAML().dump(deployments, draft)
         with written_whole(target) as draft:
             draft.write_bytes(content)
+    workspace.inbox(sensor.name).mkdir(parents=True, exist_ok=True)
     return sensor
 
 
@@ -86,25 +87,32 @@ def _with_deployment(workspace: Workspace, sensor: Sensor) -> Any:
         raise Refused(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     deployments = document["deployments"] = document.get("deployments") or []
     schedule = sensor.settings.schedule
-    wanted = [
-        _deployment("retrain", sensor.name, {"cron": schedule.cron, "timezone": schedule.timezone}),
-        _deployment("promote", None, {"interval": 60}),
+    retrain = _deployment("retrain", f"retrain-{sensor.name}", {"cron": schedule.cron, "timezone": schedule.timezone})
+    retrain["parameters"] = {"sensors": [sensor.name]}
+    retrain["triggers"] = [
+        {
+            "type": "event",
+            "expect": ["softgauge.retrain-needed"],
+            "match": {"prefect.resource.id": f"softgauge.sensor.{sensor.name}"},
+        }
     ]
-    for deployment in wanted:
-        existing = next((entry for entry in deployments if entry.get("name") == deployment["name"]), None)
-        if existing is None:
-            deployments.append(deployment)
-        elif "parameters" in deployment:
-            existing["schedules"] = deployment["schedules"]
+    shared = [
+        _deployment("promote", "promote", {"interval": 60}),
+        _deployment("monitor", "monitor", {"cron": "10 * * * *"}),
+    ]
+    named = {entry.get("name"): entry for entry in deployments}
+    deployments.extend(entry for entry in [*shared, retrain] if entry["name"] not in named)
+    if retrain["name"] in named:
+        named[retrain["name"]]["schedules"] = retrain["schedules"]
     return document
 
 
-def _deployment(flow: str, sensor: str | None, schedule: dict[str, Any]) -> dict[str, Any]:
+def _deployment(flow: str, name: str, schedule: dict[str, Any]) -> dict[str, Any]:
     return {
-        "name": f"{flow}-{sensor}" if sensor else flow,
+        "name": name,
         "entrypoint": f"softgauge_flows.{flow}.{flow}",
-        **({"parameters": {"sensors": [sensor]}} if sensor else {}),
         "schedules": [schedule],
         "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},
-        "work_pool": {"name": WORK_POOL},
+        # A worker imports Prefect before softgauge, so this one switch cannot wait for ours.
+        "work_pool": {"name": WORK_POOL, "job_variables": {"env": {"DO_NOT_TRACK": TELEMETRY_OFF["DO_NOT_TRACK"]}}},
     }

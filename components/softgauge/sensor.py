@@ -226,6 +226,10 @@ class Kind(ABC, Generic[S]):
     @abstractmethod
     def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]: ...
 
+    def signals(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The series that monitoring watches, from a table of a model's inputs."""
+        return table.drop(columns=[*self.layout.row_name, *self.layout.text])
+
     def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         """`table` with one input at a time taken from `other`, so that the report can measure its worth."""
         for name in table.columns.drop(self.layout.row_name):

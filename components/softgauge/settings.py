@@ -82,9 +82,19 @@ class Gate(Section):
     max_holdout: int | None = Field(default=None, ge=4)
 
 
+class Monitor(Section):
+    window: int | None = Field(default=None, ge=4)  # in the kind's units. None: twice its smallest holdout
+    tolerance: float = Field(default=1.25, ge=1)  # times the contest's RMSE
+    stale_after: Duration = "2d"
+    cool_down: Duration = "24h"
+
+
 class Schedule(Section):
     cron: str = "0 3 * * *"
     timezone: Zone = "UTC"
+
+
+OPERATIONAL = {"approval", "monitor", "schedule"}  # keys that have no part in what a model learns
 
 
 class Settings(Section):
@@ -93,4 +103,5 @@ class Settings(Section):
     source: Source = Source()
     search: Search = Search()
     gate: Gate = Gate()
+    monitor: Monitor = Monitor()
     schedule: Schedule = Schedule()

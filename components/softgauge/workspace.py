@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 # A name becomes a file, an MLflow model and a Prefect deployment, so it keeps to what all three accept.
 SENSOR_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-GENERATED = (".softgauge", "mlruns", "reports", "set-aside", "snapshots")  # folders for neither git nor DVC
+WORK_POOL = "softgauge"
+GENERATED = (".softgauge", "inbox", "mlruns", "reports", "set-aside", "snapshots")  # folders for neither git nor DVC
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,14 @@ class Workspace:
         return self.root / "mlruns"
 
     @property
+    def mlflow_uri(self) -> str:
+        return f"sqlite:///{self.mlruns / 'mlflow.db'}"
+
+    @property
+    def artifact_uri(self) -> str:
+        return (self.mlruns / "artifacts").as_uri()
+
+    @property
     def reports(self) -> Path:
         return self.root / "reports"
 
@@ -71,6 +80,12 @@ class Workspace:
 
     def suite_file(self, sensor: str) -> Path:
         return self.root / "expectations" / f"{sensor}.json"
+
+    def inbox(self, sensor: str) -> Path:
+        return self.root / "inbox" / sensor
+
+    def data_docs(self, sensor: str) -> Path:
+        return self.reports / "data-docs" / f"{sensor}.html"
 
     def set_aside(self, sensor: str) -> Path:
         return self.root / "set-aside" / sensor

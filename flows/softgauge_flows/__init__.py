@@ -1,3 +1,9 @@
 """softgauge's Prefect flows and its command line."""
 
+import os
+
 import softgauge  # noqa: F401  Switches telemetry off, before any module here imports Prefect.
+
+# OpenMP's threads wait for each other by spinning. When any other process wants a core, such as another sensor's run,
+# a fit that a second thread makes 1.5 times faster becomes ten times slower. One thread also repeats on any machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")

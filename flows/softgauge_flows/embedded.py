@@ -6,6 +6,7 @@ and is stopped before it has stored the last tasks.
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 import socket
@@ -14,7 +15,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 from softgauge.errors import Fault
 from softgauge.workspace import Workspace
@@ -33,15 +37,45 @@ def own_database(workspace: Workspace) -> dict[str, str]:
     }
 
 
+def without_proxy(host: str) -> dict[str, str]:
+    """A plant's HTTP proxy could not reach a local port, and must not see what is sent to it."""
+    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
+    return {"no_proxy": f"{listed},{host}" if listed else host}
+
+
+def serving_lock(workspace: Workspace) -> FileLock:
+    return FileLock(workspace.state("locks") / "up.lock")
+
+
+def serving_file(workspace: Workspace) -> Path:
+    return workspace.state() / "up.json"
+
+
+def _join_running_servers(workspace: Workspace) -> None:
+    """While `softgauge up` runs, a command's events must reach its automations, which only its own API feeds."""
+    try:
+        serving_lock(workspace).acquire(timeout=0).lock.release()
+    except Timeout:
+        # Where the server wants a login that this shell lacks, the embedded API still reaches the same database.
+        if serving_file(workspace).exists():
+            found = json.loads(serving_file(workspace).read_bytes())
+            os.environ.setdefault("SOFTGAUGE_MLFLOW_UI", found["mlflow"])
+            if not found["login"] or os.environ.get("PREFECT_API_AUTH_STRING"):
+                os.environ.update(own_database(workspace), **without_proxy("127.0.0.1"), PREFECT_API_URL=found["api"])
+
+
 @contextmanager
 def prefect_api(workspace: Workspace) -> Iterator[None]:
-    """Use the server in PREFECT_API_URL, or else one in this process. Enter before Prefect is first imported."""
+    """Use PREFECT_API_URL, or `up`'s server, or else one in this process. Enter before Prefect is first imported."""
     os.environ.setdefault(
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL"
     )  # we print progress and errors ourselves
+    if not os.environ.get("PREFECT_API_URL"):
+        _join_running_servers(workspace)
     if url := os.environ.get("PREFECT_API_URL"):
         _check_reachable(url)
         yield
+        _drain()
         return
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -57,8 +91,8 @@ def prefect_api(workspace: Workspace) -> Iterator[None]:
                 PREFECT_SERVER_DATABASE_MIGRATE_ON_START=str(not current),
                 PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
                 PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
-                # A plant's HTTP proxy could not reach this port, and must not see what is sent to it.
-                no_proxy=",".join(filter(None, [os.environ.get("no_proxy", os.environ.get("NO_PROXY")), "127.0.0.1"])),
+                PREFECT_SERVER_CORS_ALLOWED_ORIGINS="http://127.0.0.1",
+                **without_proxy("127.0.0.1"),
             )
             server, thread = _start(listener)
             migrated.write_text(version("prefect"), encoding="utf-8")

@@ -8,16 +8,17 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
-from softgauge.errors import Fault, SoftgaugeError
+from softgauge.errors import Fault
 from softgauge.registry.approval import carry_out_requests
 from softgauge.registry.ledger import open_ledger
 from softgauge.workspace import Workspace
+from softgauge_flows.notices import on_crash, report_failure
 from softgauge_flows.runtime import recorded_tasks
 
 log = logging.getLogger("softgauge")
 
 
-@flow(flow_run_name="promote", persist_result=False)
+@flow(flow_run_name="promote", persist_result=False, on_crashed=[on_crash])
 def promote(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
     """Act on each version's `approval` tag, and record any alias that was moved by hand."""
     root = Workspace.find(workspace)
@@ -27,8 +28,8 @@ def promote(sensors: list[str] | None = None, workspace: str | None = None) -> S
         for sensor in sensors or root.sensors():
             try:
                 events += tasks.run(sensor, decide, str(root.root), sensor)
-            except SoftgaugeError as error:
-                faults.append(str(error))
+            except Exception as error:  # one sensor never stops another
+                faults.append(report_failure(root, sensor, "promote", error))
     done = "; ".join(f"{event['sensor']} version {event['version']}: {event['action']}" for event in events)
     if faults:
         message = " ".join([*faults, done]).strip()

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import logging
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from prefect import State, flow
-from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 
-from softgauge.data.partitions import partitions
+from softgauge.data.inbox import has_data
 from softgauge.errors import Refused, SoftgaugeError
 from softgauge.retraining.job import Job, Result
 from softgauge.retraining.judging import evaluate
@@ -22,9 +21,18 @@ from softgauge.retraining.preparing import ValidationSummary, job_folder, label,
 from softgauge.retraining.registering import abandon, register
 from softgauge.retraining.report import render
 from softgauge.workspace import Workspace
-from softgauge_flows.runtime import Tasks, recorded_tasks, show
+from softgauge_flows.intake import collect
+from softgauge_flows.notices import Notice, notify, on_crash
+from softgauge_flows.runtime import Progress, Tasks, link_to_mlflow, named_for_sensors, recorded_tasks, show
 
 log = logging.getLogger("softgauge")
+
+_PERCENT_AFTER: dict[Callable[..., Any], float] = {split: 10, tune: 75, train: 85, evaluate: 95}
+_NOTICES: dict[str, Notice] = {
+    "challenger": "challenger-waiting",
+    "data_refused": "data-refused",
+    "failed": "run-failed",
+}
 
 
 class RetrainingFailed(Exception):
@@ -35,11 +43,7 @@ class RetrainingFailed(Exception):
         self.results = results
 
 
-def _run_name() -> str:
-    return "retrain " + ", ".join(flow_run.parameters.get("sensors") or ["all"])[:100]
-
-
-@flow(flow_run_name=_run_name, persist_result=False)
+@flow(flow_run_name=named_for_sensors("retrain"), persist_result=False, on_crashed=[on_crash])
 def retrain(
     sensors: list[str] | None = None,
     workspace: str | None = None,
@@ -51,7 +55,11 @@ def retrain(
     """Validate, label, tune and train each sensor, and hold the result against its champion."""
     root = Workspace.find(workspace)
     search = {"budget": budget, "trials": trials, "seed": seed}
-    names = sensors or [name for name in root.sensors() if partitions(root, name)]
+    names = sensors or root.sensors()
+    for name in names:
+        root.require(name)
+    # A schedule for a sensor that the plant does not use should not fail every night.
+    names = [name for name in names if has_data(root, name)]
     with recorded_tasks() as tasks:
         results = [_attempt(tasks, root, name, search, candidates or []) for name in names]
     if any(result.exit_status for result in results):
@@ -59,8 +67,7 @@ def retrain(
     return Completed(message=_outcomes(results) or "No sensor has data yet.", data=results)
 
 
-def run_line(tasks: Tasks, folder: Path, search: dict[str, Any], candidates: list[str]) -> Result:
-    step = partial(tasks.run, folder.name)
+def run_line(step: Callable[..., Result | None], folder: Path, search: dict[str, Any], candidates: list[str]) -> Result:
     if ended := step(snapshot, folder, search, candidates):
         return ended
     try:
@@ -73,36 +80,51 @@ def run_line(tasks: Tasks, folder: Path, search: dict[str, Any], candidates: lis
         return Job.at(folder).result("data_refused", [str(refusal)], exit_status=refusal.exit_status)
     step(train, folder)
     step(evaluate, folder)
-    return step(register, folder)
+    return cast(Result, step(register, folder))
 
 
 def _attempt(tasks: Tasks, workspace: Workspace, sensor: str, search: dict[str, Any], candidates: list[str]) -> Result:
     """One sensor's line, which never stops another's."""
-    try:
-        workspace.require(sensor)
-    except Refused as refusal:
-        return _failure(sensor, refusal)
-    folder = job_folder(workspace, sensor)
+    folder, progress = job_folder(workspace, sensor), Progress(sensor)
+
+    def step(function: Callable[..., Any], *arguments: Any) -> Any:
+        returned = tasks.run(sensor, function, *arguments)
+        if function in _PERCENT_AFTER:
+            progress.reach(_PERCENT_AFTER[function])
+        return returned
+
     with workspace.lock(f"retrain-{sensor}"):
+        shutil.rmtree(folder, ignore_errors=True)  # left by a killed run
         try:
-            result = run_line(tasks, folder, search, candidates)
+            step(collect, str(workspace.root), sensor)
+            result = run_line(step, folder, search, candidates)
         except Exception as error:
             result = _failure(sensor, error)
+        _announce(result)
         with suppress(Exception):  # the cause may be that MLflow or the disk is gone, and it must not be masked
             _publish(folder, result)
         shutil.rmtree(folder, ignore_errors=True)
-    log.info("%s: %s", sensor, result.outcome)
+    progress.reach(100)
     return result
+
+
+def _announce(result: Result) -> None:
+    log.info("%s: %s", result.sensor, result.outcome)
+    if notice := _NOTICES.get(result.outcome):
+        where = (
+            {"version": result.version, "url": link_to_mlflow(result.sensor, result.version)} if result.version else {}
+        )
+        notify(notice, result.sensor, " ".join(result.reasons), **where)
 
 
 def _publish(folder: Path, result: Result) -> None:
     job = Job.at(folder)
     if (job.kept / "validation.json").exists():
-        show(
-            result.sensor, "validation", render("validation.md.j2", validation=job.get("validation", ValidationSummary))
-        )
+        summary = job.get("validation", ValidationSummary)
+        show(result.sensor, "validation", render("validation.md.j2", validation=summary))
     if result.version:
-        show(result.sensor, "contest", (folder / "report.md").read_text(encoding="utf-8"))
+        link = f"[Version {result.version} in MLflow]({link_to_mlflow(result.sensor, result.version)})"
+        show(result.sensor, "contest", f"{link}\n\n{(folder / 'report.md').read_text(encoding='utf-8')}")
     if result.exit_status:
         abandon(folder)
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+from uuid import UUID
 
 from prefect import get_client, task
-from prefect.artifacts import create_markdown_artifact
+from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
 from prefect.logging.handlers import APILogHandler
@@ -56,6 +58,31 @@ def recorded_tasks() -> Iterator[Tasks]:
     finally:
         logger.removeHandler(handler)
     tasks.await_records()
+
+
+def named_for_sensors(verb: str) -> Callable[[], str]:
+    def name() -> str:
+        sensors = ", ".join(flow_run.parameters.get("sensors") or ["all"])
+        return f"{verb} {sensors[:80]} {time.strftime('%F %R', time.gmtime())}"
+
+    return name
+
+
+class Progress:
+    """A bar on the run's page."""
+
+    def __init__(self, sensor: str) -> None:
+        self._artifact = cast(UUID, create_progress_artifact(0.0, description=f"{sensor}: progress"))
+
+    def reach(self, percent: float) -> None:
+        update_progress_artifact(self._artifact, percent)
+
+
+def link_to_mlflow(sensor: str, version: int) -> str:
+    tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
+    # Without any user and password in the address: a link is shown to everyone.
+    server = re.sub(r"//[^/]*@", "//", tracking) if tracking.startswith("http") else "http://127.0.0.1:5000"
+    return f"{os.environ.get('SOFTGAUGE_MLFLOW_UI', server).rstrip('/')}/#/models/{sensor}/versions/{version}"
 
 
 def show(sensor: str, subject: str, markdown: str) -> None:

@@ -19,6 +19,7 @@ Decision = Literal["pass", "fail", "undecided"]
 ROLE_NAMES = {"naive": "the naive rule", "champion": "the champion", "waiting": "the waiting challenger"}
 FIRST_COVERAGE = 0.9  # of the rows that the naive rule answers
 COVERAGE_SLACK = 0.005
+_ADVICE = " A gain of this size needs a holdout of about"
 STRICTEST_DIVISOR = 60  # bounded, so that a champion of long standing can still be beaten
 
 
@@ -91,9 +92,11 @@ def judge(
     ]
     order: list[Decision] = ["fail", "undecided", "pass"]
     findings.sort(key=lambda finding: order.index(finding[0]))
+    decision = findings[0][0]
     return Verdict(
-        decision=findings[0][0],
-        reasons=[reason for _, reason in findings],
+        decision=decision,
+        # Where it failed anyway, more data would settle nothing.
+        reasons=[reason.partition(_ADVICE)[0] if decision == "fail" else reason for _, reason in findings],
         tested=True,
         confidence=1 - 2 * tail,
         comparisons=comparisons,
@@ -132,7 +135,7 @@ def _weigh(
     needed = found.units * (math.log(found.high / found.typical) / math.log(found.typical)) ** 2
     rounded = math.ceil(float(f"{needed * 1.1:.2g}"))
     return "undecided", (
-        f"{stated}, but over {found.blocks} blocks that could be chance. A gain of this size needs a holdout of about "
+        f"{stated}, but over {found.blocks} blocks that could be chance.{_ADVICE} "
         f"{rounded:,} {unit_name}, not {found.units:,}. {_more(rounded - found.units, overall)}"
     )
 

@@ -36,11 +36,17 @@ def load(
     return merge([pd.read_parquet(file, filters=span or None) for file in files], layout)
 
 
-def load_latest(files: Sequence[Path], layout: Layout, most: int) -> pd.DataFrame:
+def load_latest(files: Sequence[Path], layout: Layout, most: int, until: pd.Timestamp | None = None) -> pd.DataFrame:
     """The newest `most` rows, so that memory stays flat as history grows."""
-    names = [pd.read_parquet(file, columns=layout.row_name) for file in files]
+    span = None if until is None else [("time", "<=", until)]
+    names = [pd.read_parquet(file, columns=layout.row_name, filters=span) for file in files]
     times = pd.concat(names).drop_duplicates()["time"] if names else pd.Series()
-    return load(files, layout, since=times.nlargest(most).iloc[-1] if len(times) > most else None)
+    return load(files, layout, times.nlargest(most).iloc[-1] if len(times) > most else None, until)
+
+
+def newest_time(files: Sequence[Path]) -> pd.Timestamp:
+    newest: pd.Timestamp = max(pd.read_parquet(file, columns=["time"])["time"].max() for file in files)
+    return newest
 
 
 def merge(tables: Sequence[pd.DataFrame], layout: Layout) -> pd.DataFrame:

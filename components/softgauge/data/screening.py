@@ -23,6 +23,7 @@ class Screened:
     table: pd.DataFrame  # every aligned row, usable or not
     measures: dict[str, pd.Series]  # for the rows as they came
     kind: Kind[Settings]
+    measured: pd.DataFrame  # the aligned rows before any repair
 
     @property
     def usable(self) -> pd.Series:
@@ -78,7 +79,7 @@ def screen(
         notes[SET_ASIDE] = _add_reason(notes[SET_ASIDE], limit.broken_by(measures[limit.column]), limit.complaint())
 
     aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1))
-    return Screened(_mend(kind, aligned, limits, two_sided), measures, kind)
+    return Screened(_mend(kind, aligned, limits, two_sided), measures, kind, aligned[table.columns])
 
 
 def _mend(kind: Kind[Settings], table: pd.DataFrame, limits: Sequence[Limit], two_sided: bool) -> pd.DataFrame:

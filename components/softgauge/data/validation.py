@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
@@ -13,6 +15,7 @@ from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
+from softgauge.data import data_docs
 from softgauge.data.screening import Screened, screen
 from softgauge.data.suite import Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
@@ -32,7 +35,8 @@ class Validation:
     results: list[dict[str, Any]]  # one for each rule, as GX reported it
 
 
-def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite) -> Validation:
+def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path | None = None) -> Validation:
+    """Writes the Data Docs page of this validation to `docs`, if given."""
     rules: list[Rule] = suite["expectations"]
     expectations = _build(rules)
     if table.empty:
@@ -48,7 +52,7 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite) -> Validat
     warnings: list[str] = []
     results = []
     rejected = pd.Series("", index=table.index, dtype="str")
-    for rule, result in zip(rules, _run(expectations, judged), strict=True):
+    for rule, result in zip(rules, _run(expectations, judged, docs), strict=True):
         found = result.result
         results.append({**rule, "success": bool(result.success), "found": _describe(rule, found, judged)})
         if not result.success:
@@ -70,7 +74,8 @@ def _build(rules: list[Rule]) -> list[Any]:
         if rule["type"] not in known:
             raise Refused(f"{where} has the unknown type {rule['type']!r}.", suggest(rule["type"], known))
         try:
-            numbered: Rule = rule | {"id": None, "meta": {"number": number}}
+            # Given a description, the Data Docs would show it in place of the limits.
+            numbered: Rule = rule | {"id": None, "description": None, "meta": {"number": number}}
             built.append(ExpectationConfiguration(**numbered).to_domain_obj())
         except (ValueError, TypeError, GreatExpectationsError) as error:
             raise Refused(f"{where} ({_title(rule)}) is not valid: {' '.join(str(error).split())}.") from None
@@ -80,16 +85,37 @@ def _build(rules: list[Rule]) -> list[Any]:
     return built
 
 
-def _run(expectations: list[Any], table: pd.DataFrame) -> list[Any]:
-    logging.getLogger("great_expectations").setLevel(logging.ERROR)
+def _run(expectations: list[Any], table: pd.DataFrame, docs: Path | None) -> list[Any]:
+    for name in ("great_expectations", "great_expectations.data_context.types.base"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     context = gx.get_context(mode="ephemeral")  # a file context would keep a second, stale copy of the suite
     context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
     asset = context.data_sources.add_pandas("plant").add_dataframe_asset("rows")
-    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": table})
-    suite = gx.ExpectationSuite(name="run", expectations=expectations)
+    suite = context.suites.add(gx.ExpectationSuite(name=docs.stem if docs else "run", expectations=expectations))
+    definition = gx.ValidationDefinition(
+        name="run", data=asset.add_batch_definition_whole_dataframe("all"), suite=suite
+    )
     # The shorter formats list only twenty offending rows.
-    outcome = batch.validate(suite, result_format={"result_format": "COMPLETE", "return_unexpected_index_query": False})
+    details = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
+    outcome = context.validation_definitions.add(definition).run(
+        batch_parameters={"dataframe": table}, result_format=details
+    )
+    if docs:
+        _build_docs(context, docs)
     return sorted(outcome.results, key=lambda result: result.expectation_config.meta["number"])
+
+
+def _build_docs(context: Any, page: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        site = {
+            "class_name": "SiteBuilder",
+            "show_how_to_buttons": False,
+            "store_backend": {"class_name": "TupleFilesystemStoreBackend", "base_directory": folder},
+            "site_index_builder": {"class_name": "DefaultSiteIndexBuilder"},
+        }
+        context.add_data_docs_site("run", site)
+        context.build_data_docs(["run"], context.validation_results_store.list_keys(), build_index=False)
+        data_docs.publish(next(Path(folder).glob("validations/**/*.html")), page)
 
 
 def _title(rule: Rule) -> str:

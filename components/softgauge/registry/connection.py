@@ -26,21 +26,13 @@ _PATH_COLUMNS = (
 )
 
 
-def local_uri(workspace: Workspace) -> str:
-    return f"sqlite:///{workspace.mlruns / 'mlflow.db'}"
-
-
-def artifact_root(workspace: Workspace) -> str:
-    return (workspace.mlruns / "artifacts").as_uri()
-
-
 def connect(workspace: Workspace) -> MlflowClient:
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # the default waits for four minutes
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or local_uri(workspace)
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or workspace.mlflow_uri
     with workspace.lock("mlflow"):  # two processes must not both create the tables
         workspace.mlruns.mkdir(exist_ok=True)
         try:
@@ -59,7 +51,7 @@ def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
         if (experiment := client.get_experiment_by_name(name)) is None:
             # A server chooses its own place. Left to itself, a local store would use the current directory.
             served = client.tracking_uri.startswith("http")
-            location = None if served else f"{artifact_root(workspace)}/{name.replace('/', '.')}"
+            location = None if served else f"{workspace.artifact_uri}/{name.replace('/', '.')}"
             return str(client.create_experiment(name, artifact_location=location, tags={"softgauge": "true"}))
         if experiment.lifecycle_stage != "active":  # deleted in the UI, with the runs behind versions and history
             client.restore_experiment(experiment.experiment_id)
@@ -86,7 +78,7 @@ def unless_missing(get: Callable[[], T]) -> T | None:
 
 def _follow_move(workspace: Workspace) -> None:
     """MLflow stores absolute paths. In a moved or copied workspace they would read, and write, the old one."""
-    marker, here = workspace.mlruns / "location", artifact_root(workspace)
+    marker, here = workspace.mlruns / "location", workspace.artifact_uri
     before = marker.read_text(encoding="utf-8") if marker.exists() else None
     if before == here:
         return

@@ -21,7 +21,7 @@ from softgauge.kinds import build_kind
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
 from softgauge.sensor import Candidate, Kind
-from softgauge.settings import Settings
+from softgauge.settings import OPERATIONAL, Settings
 from softgauge.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result
     taken = snapshots.take(workspace, sensor)
 
     # How long one command searched is left out: were it a setting, each new --budget would be another draw at the gate.
-    shaping = {key: value for key, value in filed.items() if key not in {"approval", "schedule", "source"}}
+    shaping = {key: value for key, value in filed.items() if key not in {*OPERATIONAL, "source"}}
     shaping["search"] = filed["search"] | {"candidates": candidates, "seed": settings["search"]["seed"]}
     brief = Brief(
         sensor=sensor,
@@ -93,11 +93,12 @@ def _already_judged(ledger: Ledger, fingerprint: str) -> int | None:
     return None
 
 
-def validate(folder: Path, list_findings: bool = True) -> None:
+def validate(folder: Path, publish: bool = True) -> None:
     from softgauge.data import validation
 
     job = Job.at(folder)
-    outcome = validation.validate(job.kind, job.table(), job.brief.suite)
+    docs = job.workspace.data_docs(job.brief.sensor) if publish else None
+    outcome = validation.validate(job.kind, job.table(), job.brief.suite, docs)
     findings = outcome.screened.findings()
     counts = findings.groupby(["action", "reason"]).size().sort_values(ascending=False).reset_index(name="rows")
     summary = ValidationSummary(
@@ -109,8 +110,10 @@ def validate(folder: Path, list_findings: bool = True) -> None:
         rules=outcome.results,
     )
     job.put("validation", summary)
+    if docs:
+        shutil.copy(docs, job.kept / "data-docs.html")
     listed_in = job.workspace.set_aside(job.brief.sensor) / "validation.csv"
-    if list_findings and (len(findings) or listed_in.exists()):
+    if publish and (len(findings) or listed_in.exists()):
         write_table(findings, listed_in)
         shutil.copy(listed_in, job.kept / "findings.csv")
     if outcome.refusals:

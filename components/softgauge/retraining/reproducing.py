@@ -41,7 +41,7 @@ def reproduce(registry: Registry, version: int) -> dict[str, Any]:
     from softgauge.retraining import judging, learning, preparing
 
     with recorded_job(registry, version) as job:
-        preparing.validate(job.folder, list_findings=False)
+        preparing.validate(job.folder, publish=False)
         preparing.label(job.folder)
         learning.train(job.folder)
         split, (holdout, _) = job.get("split", Split), judging.open_holdout(job)

@@ -11,7 +11,7 @@ from softgauge.data.suite import Limit
 from softgauge.errors import Fault
 from softgauge.kinds import build_kind
 from softgauge.sensor import Kind, Model
-from softgauge.settings import Settings
+from softgauge.settings import OPERATIONAL, Settings
 
 FORMAT = 1
 MANIFEST = "bundle.json"
@@ -31,7 +31,7 @@ class Bundle:
             "format": FORMAT,
             "sensor": self.sensor,
             # Defaults are written out, so that a later release's cannot change this model.
-            "settings": self.kind.settings.model_dump(mode="json", exclude={"approval", "search", "gate", "schedule"}),
+            "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate"}),
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
             "model_format": self.model.format,

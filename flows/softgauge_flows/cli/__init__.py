@@ -22,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     # The tools create millions of long-lived objects on import, and each full collection would walk them all.
     gc.set_threshold(200_000, 20, 50)
     arguments = build_parser().parse_args(argv)
+    arguments.stdout = sys.stdout
     _show_progress()
     module, _, handler = arguments.handler.partition(".")
     try:
@@ -40,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
 
     as_json = getattr(arguments, "json", False)
     print(answer.text, file=sys.stderr if as_json or answer.is_error else sys.stdout)
-    if as_json:
+    if as_json and answer.data is not None:
         print(json.dumps(answer.data, indent=2, allow_nan=False))
     gc.freeze()
     sys.exit(answer.status)

@@ -96,6 +96,12 @@ def build_parser() -> ArgumentParser:
     decision(command("decisions.rollback", "return to the previous champion", sensor=True), version=False).add_argument(
         "--to", type=int, metavar="V", help="an earlier champion than the previous one"
     )
+    command("training.monitor", "the champion's health on new data", sensors="all")
+    sub = command("services.up", "run the Prefect server, a worker and the MLflow server, with the schedules deployed")
+    sub.add_argument("--host", default="127.0.0.1", help="beyond loopback, both servers need a login")
+    sub.add_argument("--prefect-port", type=_number(int, 1, 65535), default=4200, metavar="PORT")
+    sub.add_argument("--mlflow-port", type=_number(int, 1, 65535), default=5000, metavar="PORT")
+    sub.add_argument("--public-name", metavar="NAME", help="what browsers on other machines call this one")
     command("training.promote", "carry out the approval tags set in the MLflow UI", sensors="all")
     command("decisions.audit", "the history, or what served at a time", sensor=True).add_argument(
         "--at", metavar="TIME"

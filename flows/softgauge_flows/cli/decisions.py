@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from softgauge.catalog import read_sensor
-from softgauge.data import partitions
+from softgauge.data import inbox, partitions
 from softgauge.data.times import read_time
 from softgauge.errors import SoftgaugeError
 from softgauge.registry import approval
@@ -46,6 +46,7 @@ def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
         read_sensor(workspace, sensor)
     except SoftgaugeError as error:
         found["problems"].append(str(error))
+    found["problems"] += inbox.refusals(workspace, sensor)
     files = partitions.partitions(workspace, sensor)
     return found | {"data": "simulated" if partitions.is_simulated(files) else "plant" if files else "none"}
 

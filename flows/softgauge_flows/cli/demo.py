@@ -100,6 +100,7 @@ def _next_steps(workspace: Workspace) -> str:
     steps = [
         *activate,
         *enter,
+        "softgauge up                                                      # both UIs, and the schedules",
         "softgauge simulate btp -o .softgauge/new.csv --seed 3 --drift 1   # then score it:",
         "softgauge predict btp .softgauge/new.csv -o .softgauge/forecast.csv",
         "softgauge audit btp                                               # who approved what, and when",

@@ -6,13 +6,14 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 
 from softgauge.catalog import read_sensor
-from softgauge.data.partitions import partitions
+from softgauge.data.inbox import has_data
 from softgauge.errors import Refused, suggest
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
 if TYPE_CHECKING:
+    from softgauge.monitoring.health import Health
     from softgauge.retraining.job import Result
 
 
@@ -56,7 +57,9 @@ def _sensors_to_retrain(workspace: Workspace, named: list[str], candidates: list
     """Refuse a mistyped request at once, before Prefect starts."""
     for sensor in named:
         workspace.require(sensor)
-    sensors = named or [sensor for sensor in workspace.sensors() if partitions(workspace, sensor)]
+        if not has_data(workspace, sensor):
+            raise Refused(f"{sensor} has no data yet.", f"Add some with `softgauge ingest {sensor} FILE`.")
+    sensors = named or [sensor for sensor in workspace.sensors() if has_data(workspace, sensor)]
     if not sensors:
         raise Refused("No sensor has data yet.", "Add some with `softgauge ingest SENSOR FILE`.")
     if not candidates:
@@ -78,6 +81,25 @@ def promote(arguments: Namespace) -> Answer:
 
         state = flow(arguments.sensors, str(workspace.root), return_state=True)
         return Answer(state.result(), str(state.message))
+
+
+def monitor(arguments: Namespace) -> Answer:
+    workspace = workspace_of(arguments)
+    for sensor in arguments.sensors:
+        workspace.require(sensor)
+    with prefect_api(workspace):
+        from softgauge_flows.monitor import monitor as flow
+
+        found = cast("list[Health]", flow(arguments.sensors, str(workspace.root)))
+    rows = [[h.sensor, h.champion, h.new_rows, h.rmse, h.recent_rmse, h.contest_rmse, h.summary] for h in found]
+    lines = [table(["sensor", "champion", "new rows", "RMSE", "last window", "in contest", "health"], rows)]
+    for health in (health for health in found if health.newest_row):
+        said = [finding.message + " It persists." * finding.persistent for finding in health.findings] + health.notes
+        said += [
+            f"A retraining is due. Unless `up` is running, use `softgauge retrain {health.sensor}`."
+        ] * health.retrain_requested
+        lines += ["", f"{health.sensor}:", *(f"  {line}" for line in said)] if said else []
+    return Answer([health.model_dump(mode="json") for health in found], "\n".join(lines))
 
 
 def reproduce(arguments: Namespace) -> Answer:

@@ -146,6 +146,20 @@ class Stockline(Kind[StocklineSettings]):
         missed = Slice("distorted", "distorted sweeps missed", np.ones(len(radar), dtype=bool), measure="missed flags")
         return [*(Slice("radar", f"radar {number}", radar == number) for number in np.unique(radar)), missed]
 
+    def signals(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For each radar, the strength of its whole signal and of its noise, as logarithms."""
+        radars, radar = self.settings.radars, table["radar"].to_numpy()
+        rows = Rows(table)
+        strengths = {"signal": radars.sweeps(rows).std(axis=1), "noise floor": np.median(radars.spectra(rows), axis=1)}
+        return pd.DataFrame(
+            {
+                f"radar {number}'s {name}": np.where((radar == number) & (values > 1e-3), np.log(values + 1e-9), np.nan)
+                for number in range(1, radars.count + 1)
+                for name, values in strengths.items()
+            },
+            index=table.index,
+        )
+
     def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         """Single samples mean nothing, so the inputs here are the echoes from each stretch of range."""
         radars = self.settings.radars

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -33,7 +34,7 @@ def predictions(holdout: pd.DataFrame, suffix: str, quantity: str, streams: Sequ
             holdout["truth" + suffix], holdout[role + suffix], ".", color=COLOURS[role], markersize=2, alpha=0.5
         )
     track.plot(shown["time"], shown["truth" + suffix], "k.", markersize=3, label="truth")
-    track.set(title=title, ylabel=_literal(quantity))
+    track.set(title=title, ylabel=_literal(textwrap.fill(quantity, 30)))
     _time_axis(track)
     middle = float(holdout["truth" + suffix].median())
     scatter.axline((middle, middle), slope=1, color="black", linewidth=0.7)
@@ -50,7 +51,7 @@ def residuals(holdout: pd.DataFrame, suffix: str, quantity: str) -> str:
         course.plot(holdout["time"], error, ".", color=COLOURS[role], markersize=2, alpha=0.6)
         spread.hist(error.dropna(), bins=50, range=(-reach, reach), histtype="step", color=COLOURS[role], label=role)
     course.axhline(0, color="black", linewidth=0.7)
-    course.set(title="Predicted minus truth", ylabel=_literal(quantity))
+    course.set(title="Predicted minus truth", ylabel=_literal(textwrap.fill(quantity, 30)))
     _time_axis(course)
     spread.set(title="Their spread", xlabel="error", ylabel="rows")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)

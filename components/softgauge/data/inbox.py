@@ -1,0 +1,129 @@
+"""Ingests what has been dropped in `inbox/<sensor>/`.
+
+Files stay where they are, and one is read again when it changes. So an export that was still growing loses no rows.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter
+
+from softgauge.data.partitions import partitions
+from softgauge.errors import Refused
+from softgauge.sensor import Sensor
+from softgauge.settings import OPERATIONAL
+from softgauge.workspace import Workspace, written_whole
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 3  # a file must have been left alone for this long
+STALLED_SECONDS = 3600  # after which one that looks unfinished is read as it is
+_TEMPORARY = (".tmp", ".part", ".partial", ".filepart", ".crdownload", ".lock")
+
+
+class Seen(BaseModel):
+    stamp: tuple[int, int]  # size and time of change
+    settings: str  # a refused file is tried again when they change
+    refusal: str | None = None
+
+
+_SEEN = TypeAdapter(dict[str, Seen])
+
+
+def waiting(workspace: Workspace, sensor: str) -> list[Path]:
+    """Oldest first, so that a later export's corrections win."""
+    found = (file for file in workspace.inbox(sensor).glob("*") if file.is_file())
+    kept = (file for file in found if not file.name.startswith((".", "~")) and file.suffix.lower() not in _TEMPORARY)
+    return sorted(kept, key=lambda file: (_stamp(file)[1], file.name))
+
+
+def has_data(workspace: Workspace, sensor: str) -> bool:
+    return bool(partitions(workspace, sensor) or waiting(workspace, sensor))
+
+
+def refusals(workspace: Workspace, sensor: str) -> list[str]:
+    present = {file.name for file in waiting(workspace, sensor)}
+    return [seen.refusal for name, seen in _read_seen(workspace, sensor).items() if seen.refusal and name in present]
+
+
+def collect(workspace: Workspace, sensor: Sensor) -> list[str]:
+    """Returns why any new file was refused. One such file holds up no other."""
+    from softgauge.data.ingest import ingest
+
+    settings, refused = sensor.settings.model_dump_json(exclude={*OPERATIONAL, "search", "gate"}), []
+    with workspace.lock(f"inbox-{sensor.name}"):
+        files, seen = waiting(workspace, sensor.name), _read_seen(workspace, sensor.name)
+        seen = {file.name: seen[file.name] for file in files if file.name in seen}
+        fresh = [file for file in files if not _is_done(seen.get(file.name), file, settings)]
+        for file, stamp in _finished(fresh).items():
+            refusal = None
+            try:
+                done = ingest(workspace, sensor, [file])
+                log.info(
+                    "%s: %s gave %d new rows, %d set aside", sensor.name, file.name, done.rows_new, done.rows_set_aside
+                )
+            except Refused as error:
+                refused.append(refusal := str(error))
+                log.warning("%s: %s", sensor.name, refusal)
+            seen[file.name] = Seen(stamp=stamp, settings=settings if refusal else "", refusal=refusal)
+            with written_whole(_seen_file(workspace, sensor.name)) as draft:
+                draft.write_bytes(_SEEN.dump_json(seen))
+    return refused
+
+
+def _is_done(seen: Seen | None, file: Path, settings: str) -> bool:
+    return seen is not None and seen.stamp == _stamp(file) and (not seen.refusal or seen.settings == settings)
+
+
+def _finished(files: list[Path]) -> dict[Path, tuple[int, int]]:
+    if not files:
+        return {}
+    stamps = {file: _stamp(file) for file in files}
+    youngest = time.time() - max(changed for _, changed in stamps.values()) / 1e9
+    time.sleep(min(max(QUIET_SECONDS - youngest, 0), QUIET_SECONDS))
+    being_written, finished = _open_for_writing(), {}
+    for file, stamp in stamps.items():
+        stalled = time.time() - stamp[1] / 1e9 > STALLED_SECONDS
+        if stamp == _stamp(file) and str(file.resolve()) not in being_written and (stalled or _has_its_ending(file)):
+            finished[file] = stamp
+        else:
+            log.info("%s is still being written, and is left for the next run", file)
+    return finished
+
+
+def _has_its_ending(file: Path) -> bool:
+    """A text file cut in the middle of a number would parse, and give a wrong value."""
+    with file.open("rb") as content:
+        content.seek(max(_stamp(file)[0] - 4, 0))
+        ending = content.read()
+    endings = {".parquet": (b"PAR1",), ".xlsx": (b"\0\0",)}
+    return ending.endswith(endings.get(file.suffix.lower(), (b"\n", b"\r", b"\n\0")))
+
+
+def _open_for_writing() -> set[str]:
+    import psutil
+
+    paths = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            paths |= {opened.path for opened in process.open_files() if getattr(opened, "mode", "r") != "r"}
+    return paths
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    with suppress(FileNotFoundError):  # renamed by whoever is writing it
+        return (found := file.stat()).st_size, found.st_mtime_ns
+    return 0, 0
+
+
+def _seen_file(workspace: Workspace, sensor: str) -> Path:
+    return workspace.state("inbox") / f"{sensor}.json"
+
+
+def _read_seen(workspace: Workspace, sensor: str) -> dict[str, Seen]:
+    file = _seen_file(workspace, sensor)
+    return _SEEN.validate_json(file.read_bytes()) if file.exists() else {}

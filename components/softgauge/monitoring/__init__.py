@@ -1,0 +1,1 @@
+"""The champion's health on the data that came after its contest."""

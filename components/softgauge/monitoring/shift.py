@@ -1,0 +1,70 @@
+"""Whether a series has moved, judged against how far its own averages used to wander.
+
+Tests such as Kolmogorov–Smirnov take rows as independent. A plant's are not, and such tests alarm most of the time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from softgauge.arrays import Floats
+from softgauge.contest.comparison import correlation_time
+
+LEVEL = 0.01  # of a false alarm in one check, over all inputs together
+POOLED_WINDOWS = (1, 3)  # a large shift shows in the last window, a small one in the last three
+SMALLEST_SHIFT = 0.5  # standard deviations: less is real with enough rows, but harms no model
+FEWEST_VALUES = 4
+
+
+@dataclass(frozen=True)
+class Shift:
+    what: str  # level or spread
+    size: float  # in the reference's standard deviations
+
+
+def mean_shift(reference: Floats, recent: Floats, tail: float) -> float:
+    """The change of mean in standard deviations, or 0 if chance explains it. `tail` is the risk on each side."""
+    reference, recent = reference[np.isfinite(reference)], recent[np.isfinite(recent)]
+    if min(len(reference), len(recent)) < FEWEST_VALUES or not (spread := float(reference.std())):
+        return 0.0
+    count, window, memory = len(reference), len(recent), correlation_time(reference)
+    variance, freedom = spread**2 * min(memory / window, 1.0), count / memory / 2
+    if count >= 4 * window:  # slow cycles, such as seasons, show best in the averages themselves
+        sums = np.cumsum(np.r_[0, reference - reference.mean()])
+        variance = max(variance, float(np.mean(((sums[window:] - sums[:-window]) / window) ** 2)))
+    change = float(recent.mean() - reference.mean())
+    chance = float(stdtrit(max(freedom, 2), 1 - tail)) * np.sqrt(variance + spread**2 * memory / count)
+    return change / spread if abs(change) > chance else 0.0
+
+
+def drifted_inputs(reference: Mapping[str, Floats], recent: Mapping[str, Floats], window: int) -> dict[str, Shift]:
+    """The inputs whose level or spread has moved by the end of `recent`."""
+    tail = LEVEL / 4 / len(POOLED_WINDOWS) / max(len(reference), 1)
+    found: dict[str, Shift] = {}
+    for name, before in reference.items():
+        for now in _last_windows(recent[name], window):
+            level = mean_shift(before, now, tail)
+            # From step to step, so that a change of level is not counted again. The root tames spikes.
+            spread = mean_shift(np.abs(np.diff(before)) ** 0.5, np.abs(np.diff(now)) ** 0.5, tail)
+            if name not in found and abs(level) >= SMALLEST_SHIFT:
+                found[name] = Shift("level", level)
+            elif name not in found and abs(spread) >= 2 * SMALLEST_SHIFT:
+                found[name] = Shift("spread", spread)
+    return found
+
+
+def error_has_grown(reference: Floats, recent: Floats, window: int, tolerance: float) -> bool:
+    """Given squared errors: whether the RMSE is now `tolerance` times the reference's, and beyond chance."""
+    tail = LEVEL / len(POOLED_WINDOWS)
+    return any(
+        now.mean() > tolerance**2 * reference.mean() and mean_shift(np.sqrt(reference), np.sqrt(now), tail) > 0
+        for now in _last_windows(recent, window)
+    )
+
+
+def _last_windows(series: Floats, window: int) -> list[Floats]:
+    return [series[-count * window :] for count in POOLED_WINDOWS if len(series) >= count * window]

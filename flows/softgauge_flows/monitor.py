@@ -1,0 +1,62 @@
+"""Checks each champion on new data, and asks for a retraining when trouble persists."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from prefect import State, flow
+from prefect.states import Completed, Failed
+
+from softgauge.catalog import read_sensor
+from softgauge.errors import Fault
+from softgauge.monitoring.cooldown import is_due
+from softgauge.monitoring.health import Health, check
+from softgauge.retraining.report import render
+from softgauge.settings import duration
+from softgauge.workspace import Workspace
+from softgauge_flows.intake import collect
+from softgauge_flows.notices import Notice, notify, on_crash, report_failure
+from softgauge_flows.runtime import named_for_sensors, recorded_tasks, show
+
+log = logging.getLogger("softgauge")
+
+_NOTICES: dict[Notice, set[str]] = {
+    "drift": {"error", "drift"},
+    "dead-input": {"dead-input"},
+    "stale-data": {"stale-data"},
+}
+
+
+@flow(flow_run_name=named_for_sensors("monitor"), persist_result=False, on_crashed=[on_crash])
+def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
+    """Ingest the inbox, then report each champion's error, input drift, dead inputs and stale data."""
+    root = Workspace.find(workspace)
+    found: list[Health] = []
+    faults = []
+    with recorded_tasks() as tasks:
+        for sensor in sensors or root.sensors():
+            try:
+                tasks.run(sensor, collect, str(root.root), sensor)
+                found.append(tasks.run(sensor, examine, str(root.root), sensor))
+            except Exception as error:  # one sensor never stops another
+                faults.append(report_failure(root, sensor, "monitor", error))
+    message = "; ".join([*faults, *(f"{health.sensor}: {health.summary}" for health in found)])
+    return Failed(message=message, data=Fault(message)) if faults else Completed(message=message, data=found)
+
+
+def examine(workspace: str, sensor: str) -> Health:
+    root = Workspace.find(workspace)
+    health = check(root, sensor)
+    cool_down = duration(read_sensor(root, sensor).settings.monitor.cool_down)
+    for notice, kinds in _NOTICES.items():
+        findings = [finding for finding in health.findings if finding.kind in kinds]
+        if findings and is_due(root, sensor, notice, cool_down):
+            subjects = [finding.subject for finding in findings]
+            notify(notice, sensor, " ".join(finding.message for finding in findings), subjects=subjects)
+    if health.needs_retraining and is_due(root, sensor, "retrain-needed", cool_down):
+        health.retrain_requested = True
+        notify("retrain-needed", sensor, " ".join(finding.message for finding in health.findings if finding.persistent))
+    if health.newest_row:
+        show(sensor, "health", render("health.md.j2", health=health))
+    return health

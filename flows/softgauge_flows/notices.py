@@ -1,0 +1,55 @@
+"""What people should hear of: a Prefect event for their own automations, and a POST to an optional webhook."""
+
+from __future__ import annotations
+
+import logging
+import os
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import httpx
+from prefect import Flow, State
+from prefect.client.schemas.objects import FlowRun
+from prefect.events import emit_event
+
+from softgauge.errors import SoftgaugeError
+from softgauge.monitoring.cooldown import is_due
+from softgauge.workspace import Workspace
+
+log = logging.getLogger("softgauge")
+
+Notice = Literal[
+    "challenger-waiting", "data-refused", "run-failed", "drift", "dead-input", "stale-data", "retrain-needed"
+]
+WEBHOOK_SECONDS = 5
+
+
+def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
+    event, payload = f"softgauge.{notice}", {"sensor": sensor, "message": message[:4000], **details}
+    resource = {"prefect.resource.id": f"softgauge.sensor.{sensor}", "prefect.resource.name": sensor}
+    emit_event(event, resource, payload=payload)
+    # From the environment, and never logged: such an address often holds a secret, and sensor files are shared.
+    if url := os.environ.get("SOFTGAUGE_WEBHOOK_URL"):
+        body = {"event": event, "time": datetime.now(UTC).isoformat(), **payload}
+        logging.getLogger("httpx").setLevel(logging.WARNING)
+        try:
+            response = httpx.post(url, json=body, timeout=WEBHOOK_SECONDS)
+            failure = None if response.is_success else f"status {response.status_code}"
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            failure = type(error).__name__
+        if failure:
+            log.warning("The webhook did not take the notice %s: %s", event, failure)
+
+
+def report_failure(workspace: Workspace, sensor: str, flow: str, error: Exception) -> str:
+    """For flows that run every minute or hour, and so must not repeat themselves each time. Returns the message."""
+    message = f"{sensor}: {error if isinstance(error, SoftgaugeError) else repr(error)}"
+    if sensor in workspace.sensors() and is_due(workspace, sensor, f"{flow}-failed", timedelta(hours=24)):
+        notify("run-failed", sensor, message)
+    return message
+
+
+def on_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Called by the worker, since a killed run cannot speak for itself."""
+    for sensor in flow_run.parameters.get("sensors") or ["all"]:
+        notify("run-failed", sensor, f"The {flow.name} run crashed: {state.message}")

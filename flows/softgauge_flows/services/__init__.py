@@ -1,0 +1,1 @@
+"""`softgauge up`: the two servers and the worker."""

@@ -1,0 +1,113 @@
+"""Runs the servers and the worker until told to stop. It imports neither Prefect nor MLflow, to stay small."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx
+from filelock import Timeout
+
+from softgauge.errors import Refused
+from softgauge.workspace import WORK_POOL
+from softgauge_flows.embedded import serving_file, serving_lock
+from softgauge_flows.services.plan import PREFECT_LOGIN, Plan
+from softgauge_flows.services.processes import Processes
+
+log = logging.getLogger("softgauge")
+
+
+def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
+    workspace, lock = plan.workspace, serving_lock(plan.workspace)
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        raise Refused(f"`softgauge up` already runs for {workspace.root}.") from None
+    serving_file(workspace).unlink(missing_ok=True)
+    plan.check()
+    environment = plan.environment()
+    processes = Processes(environment, workspace.state("logs"))
+    user, _, password = os.environ.get(PREFECT_LOGIN, "").partition(":")
+    client = httpx.Client(base_url=plan.api, auth=(user, password) if user else None, trust_env=False, timeout=10)
+    stopping = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    for number in stopping:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup asks to outlive the terminal
+            signal.signal(number, signal.default_int_handler)
+    try:
+        _start(plan, processes, client)
+        shared = {"api": plan.api, "mlflow": environment["SOFTGAUGE_MLFLOW_UI"], "login": bool(user)}
+        serving_file(workspace).write_text(json.dumps(shared), encoding="utf-8")
+        on_ready()
+        while True:
+            processes.check()
+            time.sleep(1)
+    except KeyboardInterrupt:
+        log.info("Stopping")
+    finally:
+        for number in stopping:
+            signal.signal(number, signal.SIG_IGN)
+        serving_file(workspace).unlink(missing_ok=True)
+        processes.stop("worker")
+        with suppress(httpx.HTTPError):
+            _end_abandoned_runs(client)
+        processes.stop()
+        lock.release()
+
+
+def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
+    def answers(url: str) -> Callable[[], bool]:
+        def ask() -> bool:
+            with suppress(httpx.TransportError):
+                return client.get(url).is_success
+            return False
+
+        return ask
+
+    workspace = plan.workspace
+    log.info("Starting Prefect and MLflow. Their logs are in %s", workspace.state("logs"))
+    with workspace.lock("prefect"):  # the server migrates the database that embedded runs use too
+        processes.start("prefect", plan.prefect_server(), workspace.root)
+        processes.run("registry", plan.open_registry(), workspace.root)
+        processes.start("mlflow", plan.mlflow_server(), workspace.mlruns)  # where it keeps its users' file
+        processes.wait_until("Prefect", answers("/health"))
+    _end_abandoned_runs(client)
+    _drop_missed_runs(client)
+    processes.start("worker", plan.worker(), workspace.root)
+    processes.wait_until("The worker", answers(f"/work_pools/{WORK_POOL}"))
+    processes.run("deploy", plan.deploy(), workspace.root)
+    processes.wait_until("MLflow", answers(f"{plan.address(plan.mlflow_port)}/health"))
+
+
+def _pool_runs(client: httpx.Client, states: list[str], **more: Any) -> list[dict[str, Any]]:
+    wanted: dict[str, Any] = {
+        "flow_runs": {"state": {"type": {"any_": states}}, **more},
+        "work_pools": {"name": {"any_": [WORK_POOL]}},
+    }
+    found: list[dict[str, Any]] = []
+    wanted["sort"] = "EXPECTED_START_TIME_DESC"
+    while page := client.post("/flow_runs/filter", json=wanted | {"offset": len(found)}).raise_for_status().json():
+        found += page
+    return found
+
+
+def _end_abandoned_runs(client: httpx.Client) -> None:
+    """With no worker alive they would stay Running for good, and hold their deployment's only slot."""
+    crashed = {"type": "CRASHED", "message": "Its worker stopped. The next run carries on from its finished trials."}
+    for run in _pool_runs(client, ["PENDING", "RUNNING", "CANCELLING"]):
+        client.post(f"/flow_runs/{run['id']}/set_state", json={"state": crashed, "force": True})
+
+
+def _drop_missed_runs(client: httpx.Client) -> None:
+    """Of the runs that a schedule missed while we were down, one is enough."""
+    caught_up = set()
+    for run in _pool_runs(client, ["SCHEDULED"], expected_start_time={"before_": datetime.now(UTC).isoformat()}):
+        if run["auto_scheduled"] and run["deployment_id"] in caught_up:
+            client.delete(f"/flow_runs/{run['id']}")
+        caught_up.add(run["deployment_id"])
