@@ -12,15 +12,28 @@ from scipy.stats import ks_2samp
 
 from common import print_table
 from softgauge.kinds.simulation import wander
-from softgauge.monitoring.shift import drifted_inputs, error_has_grown
+from softgauge.monitoring.shift import drifted_inputs, error_has_grown, new_bias
 from softgauge.settings import Monitor
 
 WINDOW = 200  # a forecast's default
 REFERENCE = 4000
 
 
+def errors_alarm(reference, recent):
+    tolerance = Monitor().tolerance
+    return error_has_grown(reference**2, recent**2, WINDOW, tolerance) or bool(
+        new_bias(reference, recent, WINDOW, tolerance)
+    )
+
+
 def ours(reference, recent):
     return bool(drifted_inputs(dict(enumerate(reference.T)), dict(enumerate(recent.T)), WINDOW))
+
+
+def error_false_alarms(memory, runs):
+    """With a contest of 800 rows as the reference."""
+    random = np.random.default_rng(0)
+    return np.mean([errors_alarm(*np.split(wander(random, 800 + 6 * WINDOW, memory), [800])) for _ in range(runs)])
 
 
 def kolmogorov_smirnov(reference, recent):
@@ -49,9 +62,9 @@ def gas_turbine(folder):
     start = int((table["time"].dt.year < 2014).sum())
     fitted = start - REFERENCE
     model = lightgbm.train({"verbosity": -1, "seed": 0}, lightgbm.Dataset(inputs[:fitted], nox[:fitted]), 200)
-    squared = (model.predict(inputs) - nox) ** 2
+    errors = model.predict(inputs) - nox
     ends = range(start + WINDOW, int((table["time"].dt.year < 2015).sum()), WINDOW)
-    return [error_has_grown(squared[fitted:start], squared[start:end], WINDOW, Monitor().tolerance) for end in ends]
+    return [errors_alarm(errors[fitted:start], errors[start:end]) for end in ends]
 
 
 def main():
@@ -62,6 +75,8 @@ def main():
     cases = [(memory, inputs) for memory in (0, 0.9, 0.97) for inputs in (1, 10)]
     rows = [[*case, *(f"{rate:.1%}" for rate in alarm_rates(*case, arguments.runs).T.ravel())] for case in cases]
     print_table(["AR(1)", "inputs", "false alarms", "KS's", "2σ caught", "KS"], rows)
+    rates = [[memory, f"{error_false_alarms(memory, arguments.runs):.1%}"] for memory in (0, 0.9, 0.97)]
+    print_table(["AR(1)", "false alarms on the errors"], rates)
     if arguments.data:
         alarms = gas_turbine(arguments.data)
         print(f"Gas turbine, 2014: alarms in {sum(alarms)} of {len(alarms)} windows:", "".join(".!"[a] for a in alarms))

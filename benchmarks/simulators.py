@@ -3,11 +3,9 @@
 python benchmarks/simulators.py
 """
 
-import time
-
 import numpy as np
 
-from common import prepared, print_table
+from common import prepared, print_table, seconds
 from softgauge.kinds.btp.profile import burn_through_point
 from softgauge.kinds.stockline.derived_labels import derive
 from softgauge.kinds.stockline.radar import refine
@@ -43,11 +41,6 @@ def cubic_fit():
             roots = np.roots(np.polyder(cubic))
             places = [*positions[[0, -1]], *(x.real for x in roots if not x.imag and positions[0] < x < positions[-1])]
             max(places, key=np.poly1d(cubic))
-
-    def seconds(run):
-        began = time.perf_counter()
-        run()
-        return time.perf_counter() - began
 
     at_once = min(seconds(lambda: burn_through_point(temperatures, positions)) for _ in range(5))
     print(

@@ -1,15 +1,19 @@
+import json
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 # Two test workers share two cores. Set before any numerical library loads.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "SOFTGAUGE_WORKSPACE"):
+for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "SOFTGAUGE_WORKSPACE", "SOFTGAUGE_WEBHOOK_URL"):
     os.environ.pop(name, None)
 
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from plant import Plant  # noqa: E402
+from softgauge.privacy import TELEMETRY_OFF  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,3 +40,45 @@ def contested(_two_rounds, tmp_path):
     """A copy of a workspace whose `loading` has champion 1 and challenger 2."""
     shutil.copytree(_two_rounds.root, tmp_path / "plant")
     return Plant(tmp_path / "plant")
+
+
+@pytest.fixture
+def outside_contacts(tmp_path, monkeypatch):
+    """An environment in which every Python process notes the hosts that it looks up or connects to."""
+    for name in TELEMETRY_OFF:  # the command must switch them off itself
+        monkeypatch.delenv(name)
+    (folder := tmp_path / "listening").mkdir()
+    (folder / "sitecustomize.py").write_text(
+        "import sys\n"
+        "def note(event, arguments):\n"
+        "    if event in ('socket.getaddrinfo', 'socket.gethostbyname', 'socket.connect', 'socket.sendto'):\n"
+        "        place = arguments[0] if 'get' in event else arguments[1]\n"
+        "        if 'get' in event or isinstance(place, tuple):\n"
+        f"            with open({str(folder / 'hosts')!r}, 'a') as hosts:\n"
+        "                print(place if 'get' in event else place[0], file=hosts)\n"
+        "sys.addaudithook(note)\n"
+    )
+
+    def hosts():
+        seen = set((folder / "hosts").read_text().split())
+        assert "127.0.0.1" in seen
+        return seen - {"127.0.0.1", "b'127.0.0.1'", "localhost", "::1"}
+
+    return {"PYTHONPATH": str(folder)}, hosts
+
+
+@pytest.fixture
+def webhook():
+    """A local receiver: the environment that points to it, and the notices that it got."""
+    notices = []
+
+    class Receiver(BaseHTTPRequestHandler):
+        def do_POST(self):
+            notices.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Receiver) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield {"SOFTGAUGE_WEBHOOK_URL": f"http://127.0.0.1:{server.server_port}/hook"}, notices
+        server.shutdown()

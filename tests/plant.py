@@ -6,11 +6,11 @@ import os
 import subprocess
 import sys
 import time
-import urllib.request
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from softgauge import scaffold
@@ -107,9 +107,8 @@ def wait_for(condition, seconds=120):
     return found
 
 
-def answers(url):
+def is_alive(process):
     try:
-        with urllib.request.urlopen(url, timeout=5) as response:
-            return response.status == 200
-    except OSError:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False

@@ -1,15 +1,16 @@
 """The installed command, through Prefect."""
 
+import re
 import signal
 import sqlite3
 import subprocess
 from contextlib import closing
 
-import pytest
+import psutil
 
-from plant import wait_for
+from plant import is_alive, wait_for
 
-STEPS = ["snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
+STEPS = ["collect", "snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
 CHEAP = ("--candidate", "ridge", "--trials", 2)
 
 
@@ -18,13 +19,13 @@ def prefect_records(plant, query):
         return database.execute(query).fetchall()
 
 
-def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant):
+def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant, webhook):
     plant.feed("btp", rows=1500)
     plant.feed("loading", rows=4000)
     plant.feed("stockline", rows=100)
     plant.workspace.suite_file("btp").write_text("{")
 
-    results = plant.spawn("retrain", *CHEAP, status=2)
+    results = plant.spawn("retrain", *CHEAP, status=2, **webhook[0])
     assert [result["outcome"] for result in results] == ["failed", "challenger", "data_refused"]
     assert "btp.json is not valid JSON" in results[0]["reasons"][0]
     assert results[1].keys() >= {"sensor", "outcome", "version", "data_version", "candidate", "scores", "reasons"}
@@ -34,11 +35,21 @@ def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant):
     assert state == "FAILED"
     assert "loading: challenger (version 1)" in message
     assert prefect_records(plant, "select name, state_type from task_run order by start_time") == [
+        ("btp: collect", "COMPLETED"),
         ("btp: snapshot", "FAILED"),
         *((f"loading: {step}", "COMPLETED") for step in STEPS),
+        ("stockline: collect", "COMPLETED"),
         ("stockline: snapshot", "COMPLETED"),
         ("stockline: validate", "FAILED"),
     ]
+    notices = ["softgauge.run-failed", "softgauge.challenger-waiting", "softgauge.data-refused"]
+    assert [notice["event"] for notice in webhook[1]] == notices
+    assert webhook[1][1]["url"].endswith("/#/models/loading/versions/1")
+    events = prefect_records(plant, "select event from events where event like 'softgauge.%' order by occurred")
+    assert [event for (event,) in events] == notices
+    docs = plant.workspace.data_docs("stockline").read_text()
+    assert "Unsuccessful Expectations" in docs
+    assert not re.search(r"<script|<link|<img|url\(\W*http", docs)
     artifacts = dict(prefect_records(plant, "select key, data from artifact"))
     assert "data:image/png" in artifacts["loading-contest"]
     assert "Refused" in artifacts["stockline-validation"]
@@ -66,8 +77,11 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
     process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
     wait_for(lambda: any(file.read_text().count('"seconds"') >= 3 for file in plant.root.glob(".softgauge/trials/*/*")))
+    server = psutil.Process(process.pid).children()
+    assert server
     process.send_signal(signal.SIGKILL)
     process.wait()
+    wait_for(lambda: not any(map(is_alive, server)), 30)
 
     assert plant.spawn(*search)[0]["version"] == 1
     (journal,) = plant.root.glob(".softgauge/trials/*/*")
@@ -77,34 +91,7 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     assert [run.info.status for run in runs] == ["FINISHED"]
 
 
-@pytest.fixture
-def outside_contacts(tmp_path):
-    """An environment in which every Python process notes the hosts that it looks up or connects to."""
-    (folder := tmp_path / "listening").mkdir()
-    (folder / "sitecustomize.py").write_text(
-        "import sys\n"
-        "def note(event, arguments):\n"
-        "    if event in ('socket.getaddrinfo', 'socket.gethostbyname', 'socket.connect', 'socket.sendto'):\n"
-        "        place = arguments[0] if 'get' in event else arguments[1]\n"
-        "        if 'get' in event or isinstance(place, tuple):\n"
-        f"            with open({str(folder / 'hosts')!r}, 'a') as hosts:\n"
-        "                print(place if 'get' in event else place[0], file=hosts)\n"
-        "sys.addaudithook(note)\n"
-    )
-
-    def hosts():
-        seen = set((folder / "hosts").read_text().split())
-        assert "127.0.0.1" in seen
-        return seen - {"127.0.0.1", "b'127.0.0.1'", "localhost", "::1"}
-
-    return {"PYTHONPATH": str(folder)}, hosts
-
-
-def test_the_demo_ends_with_champions_and_a_second_verdict_and_contacts_no_one(plant, outside_contacts, monkeypatch):
-    from softgauge.privacy import TELEMETRY_OFF
-
-    for name in TELEMETRY_OFF:  # the command must switch them off itself
-        monkeypatch.delenv(name)
+def test_the_demo_ends_with_champions_and_a_second_verdict_and_contacts_no_one(plant, outside_contacts):
     environment, hosts = outside_contacts
     demo = plant.spawn("demo", **environment)
     assert [found["champion"] for found in demo["status"].values()] == [1, 1, 1]

@@ -1,31 +1,23 @@
-"""Runs flows with no server to start: Prefect's API in a thread, over the workspace's own database.
+"""Gives a command a Prefect API with no server to start, over the workspace's own database.
 
-Prefect's own embedded server is a child process. It costs a second import of everything, outlives a killed run,
-and is stopped before it has stored the last tasks.
+Prefect's own embedded server makes a run wait for its start, outlives a killed run, and loses the last tasks.
 """
 
 from __future__ import annotations
 
 import json
-import logging
 import os
 import socket
-import threading
-import time
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from softgauge.errors import Fault
 from softgauge.workspace import Workspace
-
-log = logging.getLogger("softgauge")
-
-STARTUP_SECONDS = 120
 
 
 def own_database(workspace: Workspace) -> dict[str, str]:
@@ -66,7 +58,7 @@ def _join_running_servers(workspace: Workspace) -> None:
 
 @contextmanager
 def prefect_api(workspace: Workspace) -> Iterator[None]:
-    """Use PREFECT_API_URL, or `up`'s server, or else one in this process. Enter before Prefect is first imported."""
+    """Use PREFECT_API_URL, or `up`'s server, or else one of our own. Enter before Prefect is first imported."""
     os.environ.setdefault(
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL"
     )  # we print progress and errors ourselves
@@ -78,47 +70,29 @@ def prefect_api(workspace: Workspace) -> Iterator[None]:
         _drain()
         return
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        migrated = workspace.state("prefect") / "migrated-to"
-        with workspace.lock("prefect"):  # two first runs must not both create the tables
-            current = migrated.exists() and migrated.read_text(encoding="utf-8") == version("prefect")
-            current &= migrated.with_name("prefect.db").exists()
-            if not current:
-                log.info("Setting up Prefect's database")
-            os.environ.update(
-                own_database(workspace),
-                PREFECT_API_URL=f"http://127.0.0.1:{listener.getsockname()[1]}/api",
-                PREFECT_SERVER_DATABASE_MIGRATE_ON_START=str(not current),
-                PREFECT_SERVER_REGISTER_BLOCKS_ON_START="false",
-                PREFECT_SERVER_LOGGING_LEVEL="CRITICAL",
-                PREFECT_SERVER_CORS_ALLOWED_ORIGINS="http://127.0.0.1",
-                **without_proxy("127.0.0.1"),
-            )
-            server, thread = _start(listener)
-            migrated.write_text(version("prefect"), encoding="utf-8")
+    log_file = workspace.state("logs") / "embedded.log"
+    os.environ.update(own_database(workspace), **without_proxy("127.0.0.1"))
+    with socket.create_server(("127.0.0.1", 0)) as listener, log_file.open("wb") as log:
+        os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+        server = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__name__}_api", workspace.root, str(listener.fileno())],
+            stdin=subprocess.PIPE,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,  # after Ctrl-C it must still record how the run ended
+        )
+    with server:
         try:
             yield
+        except Exception as error:
+            if server.poll() is None:
+                raise
+            raise Fault("Prefect's API stopped.", f"See {log_file}.") from error
         finally:
-            _drain()
-            server.should_exit = True
-            thread.join(timeout=10)
+            if server.poll() is None:
+                _drain()
             del os.environ["PREFECT_API_URL"]
-
-
-def _start(listener: socket.socket) -> tuple[Any, threading.Thread]:
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    config = uvicorn.Config(create_app(ephemeral=True), log_config=None, lifespan="on", timeout_graceful_shutdown=2)
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=([listener],), name="prefect-api", daemon=True)
-    thread.start()
-    deadline = time.monotonic() + STARTUP_SECONDS
-    while not server.started:
-        if not thread.is_alive() or time.monotonic() > deadline:
-            raise Fault("Prefect's API did not start.", f"Its database is in {os.environ['PREFECT_HOME']}.")
-        time.sleep(0.02)
-    return server, thread
 
 
 def _drain() -> None:

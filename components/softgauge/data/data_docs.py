@@ -6,7 +6,8 @@ from pathlib import Path
 from softgauge.workspace import written_whole
 
 _FETCHING = re.compile(
-    r"<script\b.*?</script>|<(?:link|img)\b[^>]*>|@import[^;]*;|@font-face\s*\{[^}]*\}", re.DOTALL | re.IGNORECASE
+    r"<script\b.*?</script>|<(?:link|img)\b[^>]*>|url\([^)]*\)|@import[^;]*;|@font-face\s*\{[^}]*\}",
+    re.DOTALL | re.IGNORECASE,
 )
 # The policy is the guarantee, also against markup in a plant's values. The style stands in for what was removed.
 _HEAD = """<head>

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.arrays import Floats
+from softgauge.arrays import Floats, Ints
 from softgauge.catalog import read_sensor
 from softgauge.contest.scores import Holdout
 from softgauge.data import partitions
 from softgauge.data.screening import screen
-from softgauge.monitoring.shift import drifted_inputs, error_has_grown
+from softgauge.monitoring.shift import SMALLEST_SHIFT, drifted_inputs, error_has_grown, new_bias
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Contest
 from softgauge.serving.predictor import Predictor
@@ -150,31 +149,40 @@ class _Examination:
             return
         new = Holdout.of(self.kind, self.rows, self.labels, labelled)
         answers = new.match(self.predictor.score(self.table, since=new.table["time"].iloc[0]))
-        squared = (new.errors(answers) ** 2).mean(axis=1)
+        errors = new.errors(answers)
         self.health.labelled_rows = len(labelled)
-        if np.isnan(squared).all():
+        if np.isnan(errors).all():
             return
-        since = _unit_means(squared, new.unit)
-        self.health.rmse, self.health.recent_rmse = (
-            float(np.nanmean(squared) ** 0.5),
-            float(since[-self.window :].mean() ** 0.5),
-        )
+        squared, signed = _by_unit(errors, new.unit)
+        self.health.rmse = float(np.nanmean(errors**2) ** 0.5)
+        self.health.recent_rmse = float(squared[-self.window :].mean() ** 0.5)
 
         names, suffixes = self.kind.layout.row_name, self.kind.output_suffixes
         then = contest_rows.merge(self.rows.table[names].assign(unit=self.labels.unit), on=names)
+        if then.empty:
+            return
         errors = np.column_stack([then["challenger" + suffix] - then["truth" + suffix] for suffix in suffixes])
-        before = _unit_means((errors**2).mean(axis=1), then["unit"].to_numpy())
-        grown = partial(error_has_grown, before, window=self.window, tolerance=self.settings.tolerance)
-        if len(before) and grown(since):
+        squared_then, signed_then = _by_unit(errors, then["unit"].to_numpy())
+        grown = partial(error_has_grown, squared_then, window=self.window, tolerance=self.settings.tolerance)
+        if grown(squared):
             message = f"RMSE is now {self.health.recent_rmse:.4g}, against {self.contest.rmse:.4g} in the contest."
-            self._add("error", self.health.sensor, message, persistent=grown(since[: -self.window]))
+            self._add("error", self.health.sensor, message, persistent=grown(squared[: -self.window]))
+        biased = partial(new_bias, signed_then, window=self.window, tolerance=self.settings.tolerance)
+        # Averaged over a whole wagon, even a harmless bias stands out. It must matter beside the rows' own error.
+        if abs(bias := biased(signed)) > SMALLEST_SHIFT * squared_then.mean() ** 0.5:
+            message = f"Predictions run {abs(bias):.4g} too {'high' if bias > 0 else 'low'}."
+            self._add("error", self.health.sensor, message, persistent=biased(signed[: -self.window]) * bias > 0)
 
     def _add(self, kind: str, subject: str, message: str, persistent: bool = False) -> None:
         self.health.findings.append(Finding(kind=kind, subject=subject, message=message, persistent=persistent))
 
 
-def _unit_means(values: Floats, unit: Any) -> Floats:
-    return pd.Series(values).groupby(unit).mean().dropna().to_numpy()
+def _by_unit(errors: Floats, unit: Ints) -> tuple[Floats, Floats]:
+    """Each unit's mean squared error and mean error."""
+    means = (
+        pd.DataFrame({"squared": (errors**2).mean(axis=1), "signed": errors.mean(axis=1)}).groupby(unit).mean().dropna()
+    )
+    return means["squared"].to_numpy(), means["signed"].to_numpy()
 
 
 def _columns(table: pd.DataFrame) -> dict[str, Floats]:

@@ -14,7 +14,8 @@ from scipy.special import stdtrit
 from softgauge.arrays import Floats
 from softgauge.contest.comparison import correlation_time
 
-LEVEL = 0.01  # of a false alarm in one check, over all inputs together
+# The risk of a false alarm in one check: for all inputs together, and for each of the two tests on errors.
+INPUT_LEVEL, ERROR_LEVEL = 0.02, 0.005
 POOLED_WINDOWS = (1, 3)  # a large shift shows in the last window, a small one in the last three
 SMALLEST_SHIFT = 0.5  # standard deviations: less is real with enough rows, but harms no model
 FEWEST_VALUES = 4
@@ -43,7 +44,7 @@ def mean_shift(reference: Floats, recent: Floats, tail: float) -> float:
 
 def drifted_inputs(reference: Mapping[str, Floats], recent: Mapping[str, Floats], window: int) -> dict[str, Shift]:
     """The inputs whose level or spread has moved by the end of `recent`."""
-    tail = LEVEL / 4 / len(POOLED_WINDOWS) / max(len(reference), 1)
+    tail = INPUT_LEVEL / 4 / len(POOLED_WINDOWS) / max(len(reference), 1)
     found: dict[str, Shift] = {}
     for name, before in reference.items():
         for now in _last_windows(recent[name], window):
@@ -59,11 +60,27 @@ def drifted_inputs(reference: Mapping[str, Floats], recent: Mapping[str, Floats]
 
 def error_has_grown(reference: Floats, recent: Floats, window: int, tolerance: float) -> bool:
     """Given squared errors: whether the RMSE is now `tolerance` times the reference's, and beyond chance."""
-    tail = LEVEL / len(POOLED_WINDOWS)
+    tail = ERROR_LEVEL / len(POOLED_WINDOWS)
+    # The fourth root of a squared error is close to normal.
     return any(
-        now.mean() > tolerance**2 * reference.mean() and mean_shift(np.sqrt(reference), np.sqrt(now), tail) > 0
+        now.mean() > tolerance**2 * reference.mean() and mean_shift(reference**0.25, now**0.25, tail) > 0
         for now in _last_windows(recent, window)
     )
+
+
+def new_bias(reference: Floats, recent: Floats, window: int, tolerance: float) -> float:
+    """Given signed errors: their recent mean, if it is new, beyond chance and inflates the RMSE `tolerance` times.
+
+    This finds a plant that has moved even when the contest fell in a rough spell, and set a low bar for the RMSE.
+    """
+    errors = recent[-max(POOLED_WINDOWS) * window :]
+    if len(errors) < window:
+        return 0.0
+    bias, spread = float(errors.mean()), float(errors.std())
+    independent = len(errors) / correlation_time(errors)
+    chance = float(stdtrit(max(independent / 2, 2), 1 - ERROR_LEVEL / 2)) * spread / np.sqrt(independent)
+    is_new = abs(bias) - np.sign(bias) * reference.mean() > SMALLEST_SHIFT * reference.std()
+    return bias if is_new and abs(bias) > chance and np.hypot(bias, spread) > tolerance * spread else 0.0
 
 
 def _last_windows(series: Floats, window: int) -> list[Floats]:

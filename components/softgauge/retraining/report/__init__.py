@@ -16,7 +16,6 @@ from softgauge.contest.tuning import TrialRecord
 from softgauge.retraining.job import Job, Rivals, moment
 from softgauge.retraining.judging import Evaluation
 from softgauge.retraining.preparing import ValidationSummary
-from softgauge.retraining.report import plots
 
 _HEADLINES = {
     "pass": "Passed: ready for approval",
@@ -31,6 +30,8 @@ class Report:
 
     @classmethod
     def of(cls, job: Job) -> Report:
+        from softgauge.retraining.report import plots  # matplotlib, which a run that ends early never needs
+
         kind, evaluation, rivals = job.kind, job.get("evaluation", Evaluation), job.get("rivals", Rivals)
         trials, winner = job.get("trials", list[TrialRecord]), job.get("winner", Winner)
         names = {"challenger": f"Challenger ({winner.candidate})", "naive": f"Naive rule ({kind.naive_rule})"}
