@@ -9,9 +9,9 @@ import time
 from softgauge.contest.fitting import Material
 from softgauge.contest.split import plan_split
 from softgauge.data.partitions import merge
-from softgauge.data.reading import conform
 from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
+from softgauge.exports.reading import Reader
 from softgauge.kinds import build_kind
 from softgauge.sensor import Simulation
 
@@ -21,7 +21,7 @@ SINTER_SENSOR = f'kind = "btp"\n[windboxes]\ncolumns = {json.dumps(SINTER_BOXES)
 
 
 def stored_form(kind, frame):
-    return merge([conform(frame, kind.layout, kind.settings.source).table], kind.layout)
+    return merge(Reader(kind.layout, kind.settings.source).frame(frame), kind.layout)
 
 
 def starter_limits(kind):

@@ -30,7 +30,7 @@ def rmse(errors):
 def gate(challenger, champion, earlier=0):
     losses = {"challenger": challenger**2, "champion": champion**2, "naive": 100 * (champion**2 + challenger**2)}
     overall = Measure("all", np.arange(len(champion)), losses)
-    return judge(overall, [], Gate(), fewest_units=FEWEST, earlier_contests=earlier).decision == "pass"
+    return judge(overall, [], Gate(), sizes=(FEWEST, MOST), earlier_contests=earlier).decision == "pass"
 
 
 def mlflow_threshold(challenger, champion, earlier=0):

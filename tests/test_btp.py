@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -51,15 +50,8 @@ def test_no_label_or_hold_crosses_a_gap():
     frame = build_kind({"kind": "btp"}).simulate(Simulation(400)).drop(index=range(100, 110))
     frame.loc[110, "box_22"] = np.nan
     _, rows, labels, _ = prepared({"kind": "btp"}, frame)
-    assert frame.loc[110, "time"] not in set(rows.table["time"])
+    assert rows.table.loc[100, "box_22"] != frame.loc[99, "box_22"]
     assert not labels.scored[97:100].any()
-
-
-def test_fast_readings_are_averaged_into_the_period_that_they_end():
-    time = pd.date_range("2026-01-01 00:00:20", periods=5, freq="20s", tz="UTC")
-    aligned = build_kind({"kind": "btp"}).align(pd.DataFrame({"time": time, "x": [1.0, 2, 3, 10, 20]}))
-    assert aligned["time"].dt.strftime("%M:%S").tolist() == ["01:00", "02:00"]
-    assert aligned["x"].tolist() == [2, 15]
 
 
 @needs_real_data

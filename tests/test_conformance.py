@@ -23,7 +23,8 @@ SMALL_RADARS = {"kind": "stockline", "window": 12, "radars": {"count": 3, "sampl
 PLANTS = {
     "btp": ({"kind": "btp", "window": 12}, 700),
     "forecast": ({"kind": "forecast", "period": "6min", "target": "T [°C], top", "horizon": 2, "window": 12}, 700),
-    "loading": ({"kind": "loading", "points": 30}, 900),
+    "estimate": ({"kind": "estimate", "period": "1h", "target": "y", "label_delay": "6h", "window": 12}, 700),
+    "loading": ({"kind": "loading", "points": 30, "wagon_t": 18}, 900),
     "stockline": (SMALL_RADARS, 1200),
     "stockline-derived": (SMALL_RADARS, 1800),
 }

@@ -24,7 +24,7 @@ def measure(name="all", rows=ROWS, **spreads):
 
 
 def verdict(overall, *slices, earlier=0, **settings):
-    return judge(overall, slices, Gate(**settings), fewest_units=100, earlier_contests=earlier)
+    return judge(overall, slices, Gate(**settings), sizes=(100, 4000), earlier_contests=earlier)
 
 
 @pytest.mark.parametrize("memory", [0, 0.9, 0.97])
@@ -67,6 +67,17 @@ def test_who_must_be_beaten(spreads, decision, reason):
     found = verdict(measure(**spreads))
     assert found.decision == decision
     assert reason in found.reasons[0]
+
+
+def test_a_fading_gain_is_enough_for_a_first_model_but_not_against_a_champion():
+    unit, fading = np.arange(ROWS), np.geomspace(0.001, 0.9, ROWS)
+    first = Measure("all", unit, {"challenger": fading, "naive": np.ones(ROWS)})
+    assert "in every one" in verdict(first).reasons[0]
+    later = verdict(
+        Measure("all", unit, {"challenger": fading, "champion": np.ones(ROWS), "naive": np.full(ROWS, 9.0)})
+    )
+    assert later.decision == "undecided"
+    assert "max_holdout" in later.reasons[0]
 
 
 def test_the_margin_and_the_confidence_are_settings():
@@ -127,7 +138,7 @@ def test_a_small_bias_fails_on_wagon_totals():
     models = {"challenger": (0.005, 0.005), "champion": (0, 0.012), "naive": (0, 0.03)}
     answers = {role: pd.DataFrame({"prediction": random.normal(*error, 4000)}) for role, error in models.items()}
     totals = holdout.measure(Slice("", "wagon total", wagon >= 0, measure="unit total"), answers)
-    decide = [judge(holdout.overall(answers), slices, Gate(), fewest_units=6).decision for slices in ([], [totals])]
+    decide = [judge(holdout.overall(answers), slices, Gate(), sizes=(6, 80)).decision for slices in ([], [totals])]
     assert decide == ["pass", "fail"]
 
 

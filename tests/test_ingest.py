@@ -5,6 +5,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from softgauge.catalog import read_sensor
+from softgauge.data import partitions, snapshots
+
 SENSOR = 'kind = "forecast"\nperiod = "1h"\ntarget = "y"\n'
 
 
@@ -37,6 +40,34 @@ def test_overlaps_are_stored_once_and_corrections_win(plant, export):
     assert plant.table("export", "tank")[["y", "u"]].to_numpy().tolist() == [[1, 5], [9, 6], [3, 7]]
 
 
+def test_late_labels_update_their_rows_and_leave_older_versions_alone(plant):
+    wagons = plant.simulate("loading", rows=300)
+    first = plant.ingest("loading", wagons.drop(columns="mass_t"))
+    snapshots.take(plant.workspace, "loading")
+    late = plant.ingest("loading", wagons[["time", "loading", "point", "mass_t", "simulated"]])
+    assert (late["rows_new"], late["rows_changed"]) == (0, 300)
+    assert_frame_equal(plant.table("export", "loading")[wagons.columns], wagons, check_dtype=False)
+    (old,) = snapshots.recall(plant.workspace, "loading", first["data_version"]).partitions
+    assert "mass_t" not in pd.read_parquet(old.file)
+
+
+def test_a_large_file_is_read_in_pieces_and_lands_whole_or_not_at_all(plant, export, monkeypatch):
+    monkeypatch.setattr("softgauge.exports.files.PIECE_BYTES", 1000)
+    rows = pd.DataFrame({"time": pd.date_range("2026", periods=500, freq="h", tz="UTC"), "y": np.arange(500.0)})
+    lines = rows.to_csv(index=False).splitlines(keepends=True)
+    assert "cut short" in plant.refusal("ingest", "tank", export("".join(lines) + "2026-02-01 0"))
+    assert not list(plant.workspace.data.iterdir())
+    lines[100:100], lines[400:400] = ["  \n", "2026-01-01,1,1\n"], ["\n", "total,5\n"]
+    done = plant.run("ingest", "tank", export("".join(lines)))
+    assert [row["line"] for row in done["set_aside"]] == [102, 402]
+    assert_frame_equal(plant.table("export", "tank"), rows)
+    stored, layout = partitions.partitions(plant.workspace, "tank"), read_sensor(plant.workspace, "tank").kind.layout
+    assert len(stored) > 10
+    for old in stored[:5]:  # the newest rows must be found without opening the oldest
+        old.file.unlink()
+    assert partitions.load_latest(stored, layout, 120)["y"].tolist() == list(range(380, 500))
+
+
 def test_every_row_is_kept_or_set_aside_with_its_reason(plant, export):
     lines = ["2026-01-01 01:00,1", "2026-01-01 01:00,1", ",2", "2026-01-01 02:00,3", "2026-01-01 02:00,4"]
     lines += ["0001-01-01 00:00,5", "2026-01-01 03:00,Bad Input", "2026-01-01 04:00,inf"]
@@ -44,21 +75,20 @@ def test_every_row_is_kept_or_set_aside_with_its_reason(plant, export):
     assert plant.run("ingest", "tank", file, "--dry-run")["rows_kept"] == 3
     assert not list(plant.workspace.data.iterdir())
     done = plant.run("ingest", "tank", file)
-    assert (done["rows_read"], done["rows_set_aside"], done["unreadable_cells"]) == (8, 5, {"y": 1})
-    assert pd.read_csv(done["set_aside_file"])["row"].tolist() == [2, 3, 4, 5, 6]
+    assert (done["rows_read"], done["rows_set_aside"], done["gaps"]) == (8, 5, {"y": 2})
+    assert pd.read_csv(done["set_aside_file"])["line"].tolist() == [3, 4, 5, 6, 7]
     np.testing.assert_array_equal(plant.table("export", "tank")["y"], [1, np.nan, np.nan])
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("", "first line is empty"),
+        ("", "is empty"),
         ("time,y\n", "no usable rows"),
         ("time,x\n2026-01-01,1\n", "lacks the column y"),
         ("time,y,Y\n2026-01-01,1,2\n", "more than one column"),
         ("time,y\n06/11/2026 01:00,1\n", "06/11/2026"),
         ("time,y\n2026-01-01 01:00,1\n2026-01-01 02", "cut short"),
-        ("time,y,T °C\n2026-01-01,1,2\n".encode("cp1252"), "encoding"),
     ],
 )
 def test_a_bad_file_is_refused_by_its_cause_and_nothing_lands(plant, export, content, cause):

@@ -73,6 +73,13 @@ def test_a_filled_label_teaches_but_is_never_scored(wagons):
     assert np.flatnonzero(~labels.scored).tolist() == [50]
 
 
+def test_another_wagon_size_moves_the_limits_and_the_simulator():
+    kind, rows, _, _ = prepared({"kind": "loading", "wagon_t": 60}, rows=1200)
+    (limit,) = (limit for limit in starter_limits(kind) if limit.column == "mass_t")
+    assert (limit.kwargs["min_value"], limit.kwargs["max_value"]) == (0.429, 0.729)
+    assert rows.table.groupby("loading")["mass_t"].sum().mean() == pytest.approx(60, rel=0.03)
+
+
 def test_a_reused_loading_number_is_a_new_loading(wagons):
     assert np.bincount(LOADING.runs(wagons.assign(loading="1"))).tolist() == [100] * 12
 

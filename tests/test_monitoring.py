@@ -7,8 +7,8 @@ import pytest
 from common import free_port
 from drift import alarm_rates, error_false_alarms, gas_turbine, ours
 from plant import SHARED, needs_real_data
+from softgauge import inbox
 from softgauge.catalog import read_sensor
-from softgauge.data import inbox
 from softgauge.monitoring.health import check
 
 

@@ -56,8 +56,8 @@ def test_precision_is_only_a_warning():
     assert "decimal places of mass_t: found 1" in coarse.warnings[0]
 
 
-def test_six_digit_truck_numbers_refuse():
-    assert "truck does not match" in judged("loading", lambda frame: frame.assign(truck="622220")).refusals[0]
+def test_five_digit_truck_numbers_refuse():
+    assert "truck does not match" in judged("loading", lambda frame: frame.assign(truck="62222")).refusals[0]
 
 
 def test_a_float32_at_the_limit_passes():

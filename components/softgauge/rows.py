@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 # Columns that softgauge adds to a table start with a tilde, apart from any plant's names.
 REPAIRED = "~repaired"  # what was filled in on this row, or ""
+SET_ASIDE = "~set_aside"  # why the row cannot be used, or ""
+STOPPED = "~stopped"  # 1 where the historian says that it stopped logging
 RUN = "~run"  # rows that follow one another with no gap share a number
 
 
@@ -34,7 +36,7 @@ class History:
 
     def back(self, rows: Ints, lags: Ints) -> Ints:
         """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
-        return self._by_run[self._rank[rows, None] - np.minimum(lags, self.position[rows, None])]
+        return self._by_run[self._rank[rows, None] - np.minimum(lags, np.maximum(self.position[rows, None], 0))]
 
     def runs(self) -> list[Ints]:
         return [*np.split(self._by_run, np.flatnonzero(self.position[self._by_run] == 0))[1:]]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
@@ -35,7 +36,9 @@ class Layout:
     keys: tuple[str, ...] = ()  # with `time`, they name a row
     optional: tuple[str, ...] = ()  # the column must exist, but a model copes with blanks
     labels: tuple[str, ...] = ()  # may be absent or blank
+    late_labels: tuple[str, ...] = ()  # those that a model reads too, once they are old enough
     text: tuple[str, ...] = ()
+    digits: Mapping[str, int] = field(default_factory=dict)  # text columns that are numbers of a fixed length
     open_ended: bool = False  # every other numeric column is an input too
     input_dtype: str = "float64"
 
@@ -46,6 +49,16 @@ class Layout:
     @property
     def required(self) -> list[str]:
         return [*self.row_name, *self.inputs, *self.optional]
+
+    @cached_property
+    def known(self) -> dict[str, None]:
+        """Every column with a name of ours, as an ordered set."""
+        return dict.fromkeys([*self.required, *self.labels])
+
+    def readings(self, table: pd.DataFrame) -> list[str]:
+        """The numeric inputs that `table` has."""
+        others = {*self.row_name, *self.labels, *self.text}
+        return [name for name in table.columns if name not in others and not name.startswith("~")]
 
 
 @dataclass(frozen=True)
@@ -175,9 +188,15 @@ class Kind(ABC, Generic[S]):
     def __init__(self, settings: S) -> None:
         self.settings = settings
 
-    @property
     @abstractmethod
-    def layout(self) -> Layout: ...
+    def own_layout(self) -> Layout: ...
+
+    @cached_property
+    def layout(self) -> Layout:
+        layout, running = self.own_layout(), self.settings.running
+        if running is None or running.column in [*layout.required, *layout.labels]:
+            return layout
+        return replace(layout, optional=(*layout.optional, running.column))
 
     @property
     @abstractmethod
@@ -205,8 +224,12 @@ class Kind(ABC, Generic[S]):
         """One row for each prediction. Events keep their own times."""
         return table
 
-    def repair(self, table: pd.DataFrame, *, two_sided: bool) -> pd.DataFrame:
-        """Fill blank inputs. Later rows may be used only if `two_sided`, and only within a label's unit."""
+    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
+        """Cells that are within their limits and suspect all the same, by a word for the fault."""
+        return {}
+
+    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
+        """Fill blank inputs. Later rows may be used only if `two_sided`, and only up to a label's `known_at`."""
         return table
 
     @abstractmethod
@@ -228,11 +251,11 @@ class Kind(ABC, Generic[S]):
 
     def signals(self, table: pd.DataFrame) -> pd.DataFrame:
         """The series that monitoring watches, from a table of a model's inputs."""
-        return table.drop(columns=[*self.layout.row_name, *self.layout.text])
+        return table[self.layout.readings(table)]
 
     def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         """`table` with one input at a time taken from `other`, so that the report can measure its worth."""
-        for name in table.columns.drop(self.layout.row_name):
+        for name in (name for name in table.columns if name not in self.layout.row_name and not name.startswith("~")):
             yield name, table.assign(**{name: other[name]})
 
     def finish(self, output: pd.DataFrame) -> pd.DataFrame:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import codecs
 import re
-from typing import Annotated, Any, Literal
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -36,11 +37,19 @@ def _positive_duration(text: str) -> str:
     return text
 
 
+def _address_without_login(url: str) -> str:
+    # A sensor file's values are recorded with every version, where anyone can read them.
+    if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?(/[^?#@]*)?", url):
+        raise ValueError("write the address like 'http://historian:8086', and put any login in the environment")
+    return url
+
+
 def duration(text: str) -> pd.Timedelta:
     return pd.Timedelta(text.replace("d", "D"))
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
+Moment = datetime  # in the source's time zone, unless it has an offset
 Duration = Annotated[str, AfterValidator(_positive_duration)]
 
 
@@ -58,10 +67,59 @@ class Section(BaseModel):
         return given
 
 
+DateOrder = Literal["day-first", "month-first", "year-first"]
+LayoutName = Literal["wide", "long", "pairs", "influx"]
+
+
 class Source(Section):
+    """How the plant's exports are written. What is None is told from each file, or refused if it cannot be."""
+
     timezone: Zone = "UTC"
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    layout: LayoutName | None = None
+    date_order: DateOrder | None = None
+    decimal: Literal[".", ","] | None = None
+    sheet: str | None = None
+    tag: str | None = None  # a long export's columns
+    value: str | None = None
+    quality: str | None = None
+    good: list[int | str] | None = None  # quality codes
+    missing: list[float] = Field(default_factory=list)  # values that stand for no reading
     columns: dict[str, str] = Field(default_factory=dict)  # our name = their name
+
+
+class InfluxDb(Section):
+    url: Annotated[str, AfterValidator(_address_without_login)]
+    database: str
+    measurements: list[str] = Field(min_length=1)
+    start: Moment | None = None  # of the first pull
+    overlap: Duration = "1d"
+
+
+class Running(Section):
+    """The plant runs while this column is within the bounds."""
+
+    column: str
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="after")
+    def _has_a_bound(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("give `above`, `below` or both")
+        return self
+
+
+class Excluded(Section):
+    start: Moment
+    end: Moment
+    reason: str = ""
+
+    @model_validator(mode="after")
+    def _ends_after_its_start(self) -> Self:
+        if self.end.replace(tzinfo=self.end.tzinfo or UTC) <= self.start.replace(tzinfo=self.start.tzinfo or UTC):
+            raise ValueError("`end` must be after `start`")
+        return self
 
 
 class Search(Section):
@@ -94,14 +152,20 @@ class Schedule(Section):
     timezone: Zone = "UTC"
 
 
-OPERATIONAL = {"approval", "monitor", "schedule"}  # keys that have no part in what a model learns
+OPERATIONAL = {"approval", "influxdb", "monitor", "schedule"}  # keys that have no part in what a model learns
 
 
 class Settings(Section):
     kind: str
     approval: Literal["manual", "auto"] = "manual"
     source: Source = Source()
+    influxdb: InfluxDb | None = None
+    running: Running | None = None
+    exclude: list[Excluded] = Field(default_factory=list)
     search: Search = Search()
     gate: Gate = Gate()
     monitor: Monitor = Monitor()
     schedule: Schedule = Schedule()
+
+    def instant(self, moment: datetime) -> pd.Timestamp:
+        return pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.source.timezone)))

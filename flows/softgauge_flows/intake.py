@@ -1,12 +1,19 @@
 """The first task of a retraining and of a health check."""
 
+import logging
+
+from softgauge import inbox
 from softgauge.catalog import read_sensor
-from softgauge.data import inbox
+from softgauge.data import influxdb
 from softgauge.workspace import Workspace
 from softgauge_flows.notices import notify
 
 
 def collect(workspace: str, sensor: str) -> None:
     root = Workspace.find(workspace)
-    for refusal in inbox.collect(root, read_sensor(root, sensor)):
+    described = read_sensor(root, sensor)
+    for refusal in inbox.collect(root, described):
         notify("data-refused", sensor, refusal)
+    if described.settings.influxdb:
+        pulled = influxdb.pull(root, described)
+        logging.getLogger("softgauge").info("%s: InfluxDB gave %d new rows", sensor, pulled.rows_new if pulled else 0)

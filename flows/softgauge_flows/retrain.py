@@ -12,8 +12,8 @@ from typing import Any, cast
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
-from softgauge.data.inbox import has_data
 from softgauge.errors import Refused, SoftgaugeError
+from softgauge.inbox import has_data
 from softgauge.retraining.job import Job, Result
 from softgauge.retraining.judging import evaluate
 from softgauge.retraining.learning import train, tune

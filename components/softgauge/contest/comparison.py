@@ -21,6 +21,7 @@ class Comparison(BaseModel):
     typical: float  # the blocks' geometric mean, which one wild block can neither carry nor hide
     low: float
     high: float
+    worst: float  # in any one block
     blocks: int
     units: int
 
@@ -54,6 +55,7 @@ def compare(challenger: Floats, rival: Floats, unit: Ints, tail: float, floor: f
         typical=math.exp(centre),
         low=math.exp(centre - spread),
         high=math.exp(min(centre + spread, 50)),
+        worst=math.exp(log_ratios.max()),
         blocks=blocks,
         units=len(rows),
     )

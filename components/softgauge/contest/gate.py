@@ -62,11 +62,12 @@ def judge(
     slices: Sequence[Measure],
     settings: Gate,
     *,
-    fewest_units: int,
+    sizes: tuple[int, int],
     unit_name: str = "rows",
     earlier_contests: int = 0,
 ) -> Verdict:
-    """`earlier_contests` counts those already tested against the same champion."""
+    """`sizes` bounds a holdout, in units. `earlier_contests` counts those already tested against the same champion."""
+    fewest_units, most_units = sizes
     if defect := _defect(overall):
         return Verdict(decision="fail", reasons=[defect])
 
@@ -82,7 +83,8 @@ def judge(
 
     to_beat = [role for role in rivals if role != "naive"] or ["naive"]
     findings = [
-        _weigh(role, comparisons[role], role in to_beat, settings, overall, unit_name) for role in reversed(rivals)
+        _weigh(role, comparisons[role], role in to_beat, settings, overall, unit_name, most_units)
+        for role in reversed(rivals)
     ]
     results = [result for role in to_beat for result in _judge_slices(slices, role, settings)]
     findings += [
@@ -119,7 +121,7 @@ def _defect(overall: Measure) -> str | None:
 
 
 def _weigh(
-    role: str, found: Comparison, to_beat: bool, settings: Gate, overall: Measure, unit_name: str
+    role: str, found: Comparison, to_beat: bool, settings: Gate, overall: Measure, unit_name: str, most_units: int
 ) -> tuple[Decision, str]:
     stated = f"Its RMSE is {_gap(found.ratio)} that of {ROLE_NAMES[role]}"
     if found.ratio >= 1:
@@ -130,6 +132,9 @@ def _weigh(
         return "fail", f"{stated}, short of the {settings.margin:.0%} margin."
     if found.high < 1:
         return "pass", f"{stated}, beyond chance over {found.blocks} blocks."
+    # No model in service is at stake, and a gain that grows or fades with the seasons keeps the interval wide.
+    if role == "naive" and found.worst < 1 - settings.margin:
+        return "pass", f"{stated}, and lower in every one of {found.blocks} blocks."
     if found.typical >= 1:
         return "fail", f"{stated}, but only through a few stretches: in a typical block it is no better."
     needed = found.units * (math.log(found.high / found.typical) / math.log(found.typical)) ** 2
@@ -137,6 +142,8 @@ def _weigh(
     return "undecided", (
         f"{stated}, but over {found.blocks} blocks that could be chance.{_ADVICE} "
         f"{rounded:,} {unit_name}, not {found.units:,}. {_more(rounded - found.units, overall)}"
+        + f" Raise `max_holdout` under [gate] too: it is {most_units:,}."
+        * (rounded > most_units)
     )
 
 

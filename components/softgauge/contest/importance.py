@@ -21,7 +21,7 @@ def importance(predictor: Predictor, table: pd.DataFrame, holdout: Holdout) -> d
     since = times.iloc[-min(SCORED_ROWS, len(times))]
     end = int(table["time"].searchsorted(times.iloc[-1], side="right"))
     scored = end - int(table["time"].searchsorted(since))
-    table = table.iloc[max(end - 2 * scored, 0) : end].reindex(columns=predictor.layout.required).reset_index(drop=True)
+    table = predictor.inputs(table.iloc[max(end - 2 * scored, 0) : end]).reset_index(drop=True)
     shifted = table.iloc[np.roll(np.arange(len(table)), len(table) * 3 // 7)].reset_index(drop=True)
 
     def rmse(rows: pd.DataFrame) -> float:

@@ -1,65 +1,142 @@
-"""A sensor's stored rows: Parquet files that are added and never changed. A later file's values win."""
+"""A sensor's stored rows: Parquet files that are added and never changed. A later file's values win.
 
-from collections.abc import Iterable, Sequence
+    data/SENSOR/00000007.plant/0001_FIRST_LAST.parquet
+
+Each ingest is a folder, which appears whole or not at all. A file's name gives its span of time, in microseconds,
+so that a night's work opens only the files that it overlaps.
+"""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 
-from softgauge.data.times import UTC_TIME
+from softgauge.exports.times import UTC_TIME
 from softgauge.sensor import Layout
-from softgauge.workspace import Workspace, written_whole
+from softgauge.workspace import Workspace
 
-ROWS_PER_GROUP = 16_384  # small enough that reading a time range skips most of a large file
-
-
-def partitions(workspace: Workspace, sensor: str) -> list[Path]:
-    return sorted((workspace.data / sensor).glob("*.parquet"))
+PATTERN = "*/[0-9]*_*_*.parquet"
+ROWS_PER_GROUP = 65_536
 
 
-def is_simulated(names: Iterable[str | Path]) -> bool:
-    return any(str(name).endswith(".simulated.parquet") for name in names)
+@dataclass(frozen=True)
+class Partition:
+    name: str  # below the sensor's folder
+    file: Path
+
+    @property
+    def span(self) -> tuple[pd.Timestamp, pd.Timestamp]:
+        first, last = (pd.Timestamp(int(bound), unit="us", tz="UTC") for bound in Path(self.name).stem.split("_")[1:])
+        return first, last
 
 
-def append(workspace: Workspace, sensor: str, rows: pd.DataFrame, simulated: bool) -> None:
-    number = 1 + max((int(file.name.partition(".")[0]) for file in partitions(workspace, sensor)), default=0)
-    file = workspace.data / sensor / f"{number:08d}.{'simulated' if simulated else 'plant'}.parquet"
-    # Drafted outside data/, where a half-written file would become part of a snapshot.
-    with written_whole(file, drafts=workspace.state("drafts")) as draft:
-        rows.to_parquet(draft, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd")
+def partitions(workspace: Workspace, sensor: str) -> list[Partition]:
+    folder = workspace.data / sensor
+    return [Partition(file.relative_to(folder).as_posix(), file) for file in sorted(folder.glob(PATTERN))]
+
+
+def is_simulated(stored: Iterable[Partition]) -> bool:
+    return any(".simulated/" in partition.name for partition in stored)
+
+
+def newest_time(stored: Iterable[Partition]) -> pd.Timestamp:
+    return max(partition.span[1] for partition in stored)
+
+
+def column_names(stored: Sequence[Partition]) -> list[str]:
+    recent = [*stored[:1], *stored[-8:]]
+    return list(
+        dict.fromkeys(name for partition in recent for name in pyarrow.parquet.read_schema(partition.file).names)
+    )
+
+
+class Draft:
+    """An ingest under way, outside data/, where it would become part of a snapshot."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.written: list[Partition] = []
+
+    def add(self, rows: pd.DataFrame) -> None:
+        first, last = (rows["time"].iloc[place].value // 1000 for place in (0, -1))
+        file = self._folder / f"{len(self.written) + 1:04d}_{first}_{last}.parquet"
+        self.written.append(Partition(file.name, file))
+        # A dictionary pays for converter counts and IDs, and costs time on measurements.
+        repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
+        rows.to_parquet(file, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd", use_dictionary=repetitive)
+
+    def land(self, workspace: Workspace, sensor: str, simulated: bool) -> None:
+        if not self.written:
+            return
+        for partition in self.written:
+            with partition.file.open("rb+") as file:
+                os.fsync(file.fileno())
+        number = 1 + max((int(stored.name.partition(".")[0]) for stored in partitions(workspace, sensor)), default=0)
+        (workspace.data / sensor).mkdir(parents=True, exist_ok=True)
+        self._folder.rename(workspace.data / sensor / f"{number:08d}.{'simulated' if simulated else 'plant'}")
+
+
+@contextmanager
+def drafting(workspace: Workspace) -> Iterator[Draft]:
+    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as scratch:
+        (folder := Path(scratch) / "ingest").mkdir()
+        yield Draft(folder)
 
 
 def load(
-    files: Sequence[Path], layout: Layout, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None
+    stored: Sequence[Partition], layout: Layout, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None
 ) -> pd.DataFrame:
-    span = [("time", test, bound) for test, bound in ((">=", since), ("<=", until)) if bound is not None]
-    return merge([pd.read_parquet(file, filters=span or None) for file in files], layout)
+    return merge([_read(partition, since, until) for partition in _overlapping(stored, since, until)], layout)
 
 
-def load_latest(files: Sequence[Path], layout: Layout, most: int, until: pd.Timestamp | None = None) -> pd.DataFrame:
-    """The newest `most` rows, so that memory stays flat as history grows."""
-    span = None if until is None else [("time", "<=", until)]
-    names = [pd.read_parquet(file, columns=layout.row_name, filters=span) for file in files]
-    times = pd.concat(names).drop_duplicates()["time"] if names else pd.Series()
-    return load(files, layout, times.nlargest(most).iloc[-1] if len(times) > most else None, until)
+def load_latest(
+    stored: Sequence[Partition], layout: Layout, most: int, until: pd.Timestamp | None = None
+) -> pd.DataFrame:
+    """The newest `most` rows, so that time and memory stay flat as history grows."""
+    names, since = pd.DataFrame(), None
+    for partition in sorted(_overlapping(stored, None, until), key=lambda partition: partition.span[1], reverse=True):
+        if since is not None and partition.span[1] < since:
+            break
+        names = pd.concat([names, _read(partition, since, until, layout.row_name)]).drop_duplicates()
+        if len(names) > most:
+            names = names.nlargest(most, "time")
+            since = names["time"].min()
+    return load(stored, layout, since, until)
 
 
-def newest_time(files: Sequence[Path]) -> pd.Timestamp:
-    newest: pd.Timestamp = max(pd.read_parquet(file, columns=["time"])["time"].max() for file in files)
-    return newest
-
-
-def merge(tables: Sequence[pd.DataFrame], layout: Layout) -> pd.DataFrame:
+def merge(tables: Iterable[pd.DataFrame], layout: Layout) -> pd.DataFrame:
     """One row for each name, cell by cell the last value given: a blank never erases."""
     tables = [table for table in tables if len(table)]
-    if not tables:
-        types = {"time": UTC_TIME} | dict.fromkeys(layout.text, "str")
-        tables = [pd.DataFrame({name: pd.Series(dtype=types.get(name, "float64")) for name in layout.required})]
-    table = pd.concat(tables, ignore_index=True)
+    types = {"time": UTC_TIME} | dict.fromkeys(layout.text, "str")
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    absent = [name for name in [*layout.required, *layout.labels] if name not in table]
+    table = pd.concat(
+        [table, *(pd.Series(index=table.index, name=name, dtype=types.get(name, "float64")) for name in absent)], axis=1
+    )
     repeated = table.duplicated(layout.row_name, keep=False)
     if repeated.any():
         latest = table[repeated].groupby(layout.row_name, sort=False).last().copy().reset_index()
         table = pd.concat([table[~repeated], latest], ignore_index=True)
     # Copied into one block, so that a thousand sample columns act as one array from here on.
-    table = table.sort_values(layout.row_name, ignore_index=True).copy()
-    return table.assign(**{name: np.nan for name in layout.labels if name not in table})
+    return table.sort_values(layout.row_name, ignore_index=True).copy()
+
+
+def _overlapping(
+    stored: Sequence[Partition], since: pd.Timestamp | None, until: pd.Timestamp | None
+) -> list[Partition]:
+    return [p for p in stored if (since is None or p.span[1] >= since) and (until is None or p.span[0] <= until)]
+
+
+def _read(
+    partition: Partition, since: pd.Timestamp | None, until: pd.Timestamp | None, columns: list[str] | None = None
+) -> pd.DataFrame:
+    span = [("time", test, bound) for test, bound in ((">=", since), ("<=", until)) if bound is not None]
+    return pd.read_parquet(partition.file, columns=columns, filters=span or None)

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from softgauge.data.suite import Limit
-from softgauge.rows import REPAIRED, RUN, Rows
-from softgauge.sensor import Kind
+from softgauge.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
+from softgauge.sensor import Kind, Layout
 from softgauge.settings import Settings
 
-SET_ASIDE = "~set_aside"  # why the row cannot be used, or ""
 _BLANKED = "~blanked"  # the first limit that an input broke
 _BLANKED_LABEL = "~blanked_label"
 
@@ -24,6 +23,7 @@ class Screened:
     measures: dict[str, pd.Series]  # for the rows as they came
     kind: Kind[Settings]
     measured: pd.DataFrame  # the aligned rows before any repair
+    suspect: dict[str, pd.DataFrame]  # their cells, by fault
 
     @property
     def usable(self) -> pd.Series:
@@ -46,6 +46,50 @@ class Screened:
         found = [names.assign(action=action, reason=why)[why != ""] for action, why in actions.items()]
         return pd.concat(found).sort_index(kind="stable")
 
+    def faulty_periods(self) -> pd.DataFrame:
+        """Each stretch in which one sensor was frozen, spiking or dropped out, the longest first."""
+        blank = self.measured[self.kind.layout.readings(self.measured)].isna()
+        blank = blank.loc[:, blank.any() & (blank.mean() < 0.5)]
+        found = []
+        for fault, cells in (self.suspect | {"dropped out": blank}).items():
+            for name in cells.columns[cells.any()]:
+                starts, ends = (
+                    np.flatnonzero(np.diff(cells[name].to_numpy(), prepend=False, append=False)).reshape(-1, 2).T
+                )
+                times = self.table["time"].array
+                found.append(
+                    pd.DataFrame(
+                        {
+                            "column": name,
+                            "fault": fault,
+                            "start": times[starts],
+                            "end": times[ends - 1],
+                            "rows": ends - starts,
+                        }
+                    )
+                )
+        if not found:
+            return pd.DataFrame(columns=["column", "fault", "start", "end", "rows"])
+        return pd.concat(found).sort_values("rows", ascending=False, kind="stable", ignore_index=True)
+
+
+def idle(kind: Kind[Settings], table: pd.DataFrame) -> pd.Series:
+    """For each row, why the plant does not count as running, or ""."""
+    settings, reasons = kind.settings, pd.Series("", index=table.index, dtype="str")
+    for period in settings.exclude:
+        within = table["time"].between(settings.instant(period.start), settings.instant(period.end))
+        reasons = _add_reason(reasons, within, f"in an excluded period: {period.reason}".rstrip(": "))
+    if running := settings.running:
+        state = table[running.column].ffill()  # it may be logged only when it changes
+        above, below = (
+            (-np.inf if running.above is None else running.above),
+            (np.inf if running.below is None else running.below),
+        )
+        reasons = _add_reason(
+            reasons, (state <= above) | (state >= below), f"the plant is not running, by {running.column}"
+        )
+    return _add_reason(reasons, table[STOPPED] == 1, "logging had stopped") if STOPPED in table else reasons
+
 
 def screen(
     kind: Kind[Settings],
@@ -58,7 +102,9 @@ def screen(
     """`rejected` gives reasons for rows that the caller has already ruled out."""
     layout = kind.layout
     no_reason = pd.Series("", index=table.index, dtype="str")
-    notes = {SET_ASIDE: no_reason if rejected is None else rejected, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
+    set_aside = idle(kind, table)
+    set_aside = set_aside if rejected is None else set_aside.where(set_aside != "", rejected)
+    notes = {SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
 
     # Before aligning: averaged with its neighbours, a spike would pass.
     table = table.copy(deep=False)
@@ -79,31 +125,45 @@ def screen(
         notes[SET_ASIDE] = _add_reason(notes[SET_ASIDE], limit.broken_by(measures[limit.column]), limit.complaint())
 
     aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1))
-    return Screened(_mend(kind, aligned, limits, two_sided), measures, kind, aligned[table.columns])
+    inputs, sound = layout.readings(aligned), aligned
+    if (aligned[SET_ASIDE] != "").any():  # so that no neighbour is judged by them, or filled from them
+        sound = aligned.copy()
+        sound.loc[aligned[SET_ASIDE] != "", inputs] = np.nan
+    suspect = kind.faults(sound, two_sided=two_sided)
+    mended = kind.repair(sound, suspect, two_sided=two_sided).copy()
+    explained = _explain(layout, sound, mended, suspect, limits)
+    return Screened(mended.assign(**explained), measures, kind, aligned[table.columns], suspect)
 
 
-def _mend(kind: Kind[Settings], table: pd.DataFrame, limits: Sequence[Limit], two_sided: bool) -> pd.DataFrame:
-    layout = kind.layout
-    not_inputs = {*layout.row_name, *layout.labels, *layout.text}
-    inputs = [name for name in table.columns if name not in not_inputs and not name.startswith("~")]
-    set_aside = table[SET_ASIDE]
-    if (set_aside != "").any():  # so that no neighbour is filled from them
-        table = table.copy()
-        table.loc[set_aside != "", inputs] = np.nan
-
-    blank = table[inputs].isna()
-    mended = kind.repair(table, two_sided=two_sided)
-    still_blank = mended[inputs].isna()
-    filled = blank & ~still_blank
+def _explain(
+    layout: Layout, before: pd.DataFrame, after: pd.DataFrame, suspect: dict[str, pd.DataFrame], limits: Sequence[Limit]
+) -> dict[str, pd.Series]:
+    """Why each row is set aside, and why it had to be repaired."""
+    inputs, set_aside = layout.readings(before), before[SET_ASIDE]
+    still_blank = after[inputs].isna()
+    filled = before[inputs].isna() & ~still_blank
     for limit in (limit for limit in limits if limit.column in filled and filled[limit.column].any()):
-        set_aside = _add_reason(set_aside, limit.broken_by(mended[limit.column]), f"{limit.complaint()} after repair")
+        set_aside = _add_reason(set_aside, limit.broken_by(after[limit.column]), f"{limit.complaint()} after repair")
 
-    def cause(cells: pd.DataFrame) -> pd.Series:
-        first_blank = cells[cells.any(axis=1)].idxmax(axis=1).astype("str") + " is blank"
-        return table[_BLANKED].where(table[_BLANKED] != "", first_blank).where(cells.any(axis=1), "")
+    def first(cells: pd.DataFrame, state: str) -> pd.Series:
+        flagged = cells.to_numpy(dtype=bool)
+        rows, reasons = np.flatnonzero(flagged.any(axis=1)), np.full(len(cells), "", dtype=object)
+        if len(rows):
+            reasons[rows] = cells.columns.to_numpy(dtype=object)[flagged[rows].argmax(axis=1)] + f" is {state}"
+        return pd.Series(reasons, index=cells.index, dtype="str")
 
-    set_aside = set_aside.where(set_aside != "", cause(still_blank[list(layout.inputs)]))
-    return mended.copy().assign(**{SET_ASIDE: set_aside, REPAIRED: cause(filled)})
+    def either(preferred: pd.Series, other: pd.Series) -> pd.Series:
+        return preferred.where(preferred != "", other)
+
+    fault = first(filled.iloc[:, :0], "")
+    for state, cells in suspect.items():
+        fault = either(fault, first(cells, state))
+    lacking, mended = first(still_blank[list(layout.inputs)], "blank"), first(filled, "blank")
+    cause = either(before[_BLANKED], fault)
+    return {
+        SET_ASIDE: either(set_aside, either(cause, lacking).where(lacking != "", "")),
+        REPAIRED: either(fault, either(before[_BLANKED], mended).where(mended != "", "")),
+    }
 
 
 def _add_reason(reasons: pd.Series, where: pd.Series, reason: str) -> pd.Series:

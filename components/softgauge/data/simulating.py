@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from softgauge.data.reading import SIMULATED
 from softgauge.errors import Refused
+from softgauge.exports.reading import SIMULATED
 from softgauge.sensor import Kind, Simulation
 from softgauge.settings import Settings
 

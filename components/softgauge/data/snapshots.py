@@ -7,11 +7,13 @@ import logging
 import os
 import shutil
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
+from softgauge.data.partitions import PATTERN, Partition
 from softgauge.errors import Fault, Refused
 from softgauge.workspace import GENERATED, Workspace, written_whole
 
@@ -25,8 +27,7 @@ class Snapshot:
     """One sensor's part of a data version."""
 
     version: str  # DVC's hash of all of data/, as in data.dvc
-    hashes: dict[str, str]  # by partition name, oldest first
-    files: list[Path]
+    partitions: list[Partition]  # oldest first, each file named by its hash
 
 
 def start_versioning(workspace: Workspace) -> None:
@@ -70,8 +71,8 @@ def take(workspace: Workspace, sensor: str) -> Snapshot:
 
 def recall(workspace: Workspace, sensor: str, version: str) -> Snapshot:
     try:
-        hashes = _hashes(workspace, version, sensor)
-        return Snapshot(version, hashes, [(workspace.snapshots / md5).resolve(strict=True) for md5 in hashes.values()])
+        kept = ((name, workspace.snapshots / md5) for name, md5 in _hashes(workspace, version, sensor).items())
+        return Snapshot(version, [Partition(name, file.resolve(strict=True)) for name, file in kept])
     except FileNotFoundError as error:
         raise Fault(
             f"Data version {version} is incomplete: {error.filename} is missing.",
@@ -81,10 +82,8 @@ def recall(workspace: Workspace, sensor: str, version: str) -> Snapshot:
 
 def _hashes(workspace: Workspace, version: str, sensor: str) -> dict[str, str]:
     entries = json.loads((workspace.snapshots / Path(version).name).read_bytes())
-    own = ((Path(entry["relpath"]), entry["md5"]) for entry in entries)
-    return dict(
-        sorted((path.name, md5) for path, md5 in own if path.parent == Path(sensor) and path.suffix == ".parquet")
-    )
+    own = (entry for entry in entries if fnmatch(entry["relpath"], f"{sensor}/{PATTERN}"))
+    return dict(sorted((entry["relpath"].partition("/")[2], entry["md5"]) for entry in own))
 
 
 def _retain(cached: Path, kept: Path) -> None:

@@ -16,7 +16,7 @@ from great_expectations.expectations.expectation_configuration import Expectatio
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from softgauge.data import data_docs
-from softgauge.data.screening import Screened, screen
+from softgauge.data.screening import Screened, idle, screen
 from softgauge.data.suite import Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
 from softgauge.rows import nanoseconds
@@ -47,6 +47,7 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
     if len(usable) != len(table):  # several readings were averaged into each aligned row
         usable = usable[np.searchsorted(nanoseconds(screened.table["time"]), nanoseconds(table["time"]))]
     judged = pd.concat([table, pd.DataFrame({**screened.measures, USABLE: usable})], axis=1)
+    judged = judged[idle(kind, table) == ""]  # a shutdown's readings break limits, and are no fault of the data
 
     refusals: list[str] = []
     warnings: list[str] = []
@@ -59,7 +60,7 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
             (refusals if is_critical(rule) else warnings).append(results[-1]["found"])
         elif is_critical(rule) and not is_limit(rule) and rule["type"] != _NOT_NULL:
             # A row rule that only GX can evaluate. It cannot say which cell is wrong, so the row goes.
-            rejected.iloc[found.get("unexpected_index_list") or []] = f"breaks {_title(rule)}"
+            rejected.loc[found.get("unexpected_index_list") or []] = f"breaks {_title(rule)}"
     if (rejected != "").any():
         screened = screen(kind, table, limits, two_sided=True, rejected=rejected)
     return Validation(screened, refusals, warnings, results)

@@ -6,13 +6,20 @@ from pydantic import ValidationError
 
 from softgauge.errors import Refused, suggest
 from softgauge.kinds.btp.kind import Btp
+from softgauge.kinds.estimate.kind import Estimating
 from softgauge.kinds.forecast.kind import Forecast
 from softgauge.kinds.loading.kind import Loading
 from softgauge.kinds.stockline.kind import Stockline
 from softgauge.sensor import Kind
 from softgauge.settings import Settings
 
-KINDS: dict[str, type[Kind[Any]]] = {"stockline": Stockline, "btp": Btp, "loading": Loading, "forecast": Forecast}
+KINDS: dict[str, type[Kind[Any]]] = {
+    "stockline": Stockline,
+    "btp": Btp,
+    "loading": Loading,
+    "forecast": Forecast,
+    "estimate": Estimating,
+}
 
 
 def build_kind(values: dict[str, Any]) -> Kind[Settings]:

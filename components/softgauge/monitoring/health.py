@@ -94,7 +94,7 @@ class _Examination:
         self.health, self.predictor, self.contest, self.settings = health, predictor, contest, settings
         self.kind = kind = predictor.bundle.kind
         self.window = settings.window or 2 * kind.default_holdout[0]
-        self.table = table.reindex(columns=[*predictor.layout.required, *kind.layout.labels])
+        self.table = predictor.inputs(table).assign(**{name: table[name] for name in kind.layout.labels})
         self.screened = screen(kind, self.table, predictor.bundle.limits)
         self.rows = self.screened.rows()
         self.labels = kind.label(self.rows)

@@ -21,7 +21,8 @@ def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
     layout = predictor.layout
     # Doubles and strings only: MLflow refuses a blank in an integer column, and a time that has a zone.
     types = {name: "string" if name == "time" or name in layout.text else "double" for name in layout.required}
-    signature = ModelSignature(inputs=Schema([ColSpec(kind, name) for name, kind in types.items()]))
+    late = [ColSpec("double", name, required=False) for name in layout.labels]
+    signature = ModelSignature(inputs=Schema([*(ColSpec(kind, name) for name, kind in types.items()), *late]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # the bundle has its own reference rows
         pyfunc.save_model(

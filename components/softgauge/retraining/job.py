@@ -35,6 +35,7 @@ class Result(BaseModel):
     candidate: str | None = None
     scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
     report: str | None = None
+    warnings: list[str] = []  # from validation
     exit_status: int = 0
 
 
@@ -87,7 +88,7 @@ class Job:
 
     def table(self, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None) -> pd.DataFrame:
         """The snapshot's rows as they were ingested."""
-        files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).files
+        files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).partitions
         if since is not None:
             return partitions.load(files, self.kind.layout, since, until)
         return partitions.load_latest(files, self.kind.layout, self.kind.settings.search.history_rows)
@@ -108,6 +109,8 @@ class Job:
 
     def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
         brief = self.brief
+        if (self.kept / "validation.json").exists():
+            details["warnings"] = self.get("validation", dict[str, Any])["warnings"]
         return Result(sensor=brief.sensor, outcome=outcome, reasons=reasons, data_version=brief.data_version, **details)
 
 

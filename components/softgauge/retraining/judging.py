@@ -54,7 +54,7 @@ def evaluate(folder: Path) -> None:
         holdout.overall(answers),
         slices,
         kind.settings.gate,
-        fewest_units=kind.holdout_units[0],
+        sizes=kind.holdout_units,
         unit_name=kind.unit_name,
         earlier_contests=rivals.earlier_contests,
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import shutil
 from collections.abc import Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,9 @@ from softgauge.settings import OPERATIONAL, Settings
 from softgauge.workspace import Workspace
 
 log = logging.getLogger(__name__)
+
+SHORTEST_DROPOUT = 3  # rows
+MOST_NAMED = 12
 
 
 class ValidationSummary(BaseModel):
@@ -73,8 +77,10 @@ def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result
         suite=suite,
         data_version=taken.version,
         code_version=code_version(),
-        fingerprint=digest([list(taken.hashes.values()), suite["expectations"], shaping, code_version()]),
-        simulated=partitions.is_simulated(taken.hashes),
+        fingerprint=digest(
+            [[partition.file.name for partition in taken.partitions], suite["expectations"], shaping, code_version()]
+        ),
+        simulated=partitions.is_simulated(taken.partitions),
     )
     job.put("brief", brief)
     with open_ledger(workspace, sensor) as ledger:
@@ -100,12 +106,13 @@ def validate(folder: Path, publish: bool = True) -> None:
     docs = job.workspace.data_docs(job.brief.sensor) if publish else None
     outcome = validation.validate(job.kind, job.table(), job.brief.suite, docs)
     findings = outcome.screened.findings()
+    periods = outcome.screened.faulty_periods()
     counts = findings.groupby(["action", "reason"]).size().sort_values(ascending=False).reset_index(name="rows")
     summary = ValidationSummary(
         rows=len(outcome.screened.table),
         usable=int(outcome.screened.usable.sum()),
         findings=counts.to_dict("records"),
-        warnings=outcome.warnings,
+        warnings=outcome.warnings + _name_faults(periods),
         refusals=outcome.refusals,
         rules=outcome.results,
     )
@@ -115,7 +122,9 @@ def validate(folder: Path, publish: bool = True) -> None:
     listed_in = job.workspace.set_aside(job.brief.sensor) / "validation.csv"
     if publish and (len(findings) or listed_in.exists()):
         write_table(findings, listed_in)
+        write_table(periods, listed_in.with_name("faults.csv"))
         shutil.copy(listed_in, job.kept / "findings.csv")
+        shutil.copy(listed_in.with_name("faults.csv"), job.kept)
     if outcome.refusals:
         rows = f"The rows are listed in {listed_in}. " if len(findings) else ""
         suite = job.workspace.suite_file(job.brief.sensor)
@@ -126,8 +135,19 @@ def validate(folder: Path, publish: bool = True) -> None:
     job.put_rows(outcome.screened.rows())
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
     log.info("%s: %s rows pass %d rules%s", job.brief.sensor, f"{summary.usable:,}", len(summary.rules), actions)
-    for warning in outcome.warnings:
+    for warning in summary.warnings:
         log.warning("%s: warning: %s", job.brief.sensor, warning)
+
+
+def _name_faults(periods: pd.DataFrame) -> list[str]:
+    """Each sensor's fault once, by its longest period. A few missing readings are left to the findings."""
+    periods = periods[(periods["fault"] != "dropped out") | (periods["rows"] >= SHORTEST_DROPOUT)]
+    named = []
+    for (column, fault), own in islice(periods.groupby(["column", "fault"], sort=False), MOST_NAMED):
+        start, end = own["start"].iloc[0], own["end"].iloc[0]
+        when = f"at {start:%F %T}" if start == end else f"from {start:%F %T} to {end:%F %T}"
+        named.append(f"{column}: {fault} {when} UTC" + f", and {len(own) - 1:,} more times" * (len(own) > 1) + ".")
+    return named
 
 
 def label(folder: Path) -> None:

@@ -31,7 +31,7 @@ class Bundle:
             "format": FORMAT,
             "sensor": self.sensor,
             # Defaults are written out, so that a later release's cannot change this model.
-            "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate"}),
+            "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate", "exclude"}),
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
             "model_format": self.model.format,

@@ -13,7 +13,6 @@ FEWEST_RESIDUALS = 30
 def reasons_to_doubt(estimate: Estimate, rows: Rows, asked: Ints) -> np.ndarray:
     """For each asked row, why its estimate is degraded, or ""."""
     reasons = rows.table[REPAIRED].to_numpy(dtype=object)[asked]
-    reasons[reasons != ""] += ", and was filled in"
     for reason, holds in reversed(list(estimate.doubts.items())):
         reasons[holds] = reason
     return reasons

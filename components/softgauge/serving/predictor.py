@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from softgauge.data.reading import conform
-from softgauge.data.screening import SET_ASIDE, screen
+from softgauge.data.partitions import merge
+from softgauge.data.screening import screen
 from softgauge.errors import Refused
+from softgauge.exports.reading import Reader
+from softgauge.rows import SET_ASIDE, STOPPED
 from softgauge.sensor import Layout
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.intervals import reasons_to_doubt
@@ -20,24 +23,28 @@ class Predictor:
         self.bundle = bundle
         self.version = version
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
         """The columns that this model reads, and no others."""
         layout = self.bundle.kind.layout
         chosen = [name for name in self.bundle.model.columns if name not in layout.required]
-        return replace(layout, optional=(*layout.optional, *chosen), labels=(), open_ended=False)
+        return replace(layout, optional=(*layout.optional, *chosen), labels=layout.late_labels, open_ended=False)
+
+    def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.reindex(columns=[*self.layout.required, *self.layout.labels, *[STOPPED] * (STOPPED in table)])
 
     def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
         """One row for each aligned row of `frame`, in time order. Columns are found by name."""
-        reading = conform(frame, self.layout, self.bundle.kind.settings.source)
-        if reading.table.empty and len(reading.set_aside):
-            raise Refused(f"No row can be scored: {reading.set_aside['reason'].iloc[0]}.")
-        return self.score(reading.table)
+        reader = Reader(self.layout, self.bundle.kind.settings.source)
+        table = merge(reader.frame(frame), self.layout)
+        if table.empty and len(set_aside := reader.account.lines_set_aside()):
+            raise Refused(f"No row can be scored: {set_aside['reason'].iloc[0]}.")
+        return self.score(table)
 
     def score(self, table: pd.DataFrame, since: pd.Timestamp | None = None) -> pd.DataFrame:
         """Score a table that has already been read. Rows before `since` serve as history only."""
         bundle, kind = self.bundle, self.bundle.kind
-        screened = screen(kind, table.reindex(columns=self.layout.required), bundle.limits)
+        screened = screen(kind, self.inputs(table), bundle.limits)
         rows = screened.rows()
         wanted = (
             np.ones(len(screened.table), dtype=bool) if since is None else (screened.table["time"] >= since).to_numpy()

@@ -26,7 +26,7 @@ def save(bundle: Bundle, folder: Path, examples: pd.DataFrame) -> None:
     """`examples` are rows as read, which end in a stretch that the model can answer."""
     bundle.write(folder)
     original = Predictor(bundle)
-    rows = examples.reindex(columns=original.layout.required)
+    rows = original.inputs(examples)
     rows.to_parquet(folder / "reference.parquet", index=False, compression="zstd")
     expected = _predictions(original, rows)
     (folder / "reference.json").write_text(json.dumps(np.where(np.isnan(expected), None, expected).tolist()))  # type: ignore[call-overload]

@@ -62,6 +62,11 @@ def build_parser() -> ArgumentParser:
     command("setup.init", "make a workspace with the sensors stockline, btp and loading").add_argument(
         "folder", type=Path, metavar="DIR"
     )
+    sub = command("setup.draft", "print a sensor file worked out from an export")
+    sub.add_argument("kind", metavar="KIND", help="stockline, btp, loading, forecast or estimate")
+    sub.add_argument("export", type=Path, metavar="EXPORT")
+    sub.add_argument("--target", metavar="COLUMN", help="for a forecast or an estimate")
+    sub.add_argument("--source", action="append", default=[], metavar="KEY=VALUE", help="a [source] key; may repeat")
     command("setup.add", "check and add a sensor file, with a starter suite and its deployments").add_argument(
         "file", type=Path, metavar="NAME.toml"
     )
@@ -75,7 +80,7 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--faults", type=_number(float, 0, 1), default=0.0, help="share of rows with a bad reading")
 
     sub = command("data.ingest", "add exports to data/ and version it", sensor=True)
-    sub.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    sub.add_argument("files", nargs="*", type=Path, metavar="FILE", help="with none, pull from the sensor's InfluxDB")
     sub.add_argument("--dry-run", action="store_true", help="report, and store nothing")
 
     sub = command("data.export", "write a sensor's aligned table", sensor=True)

@@ -9,11 +9,12 @@ from pathlib import Path
 import softgauge
 from softgauge.catalog import read_sensor
 from softgauge.data import partitions
-from softgauge.data.reading import read_export
 from softgauge.data.simulating import simulated_table
-from softgauge.data.times import read_time
 from softgauge.data.writing import check_destination, write_table
 from softgauge.errors import Refused, name_some
+from softgauge.exports.reading import Reader
+from softgauge.exports.times import read_time
+from softgauge.rows import STOPPED
 from softgauge.sensor import Simulation
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, workspace_of
@@ -32,14 +33,25 @@ def simulate(arguments: Namespace) -> Answer:
 
 
 def ingest(arguments: Namespace) -> Answer:
+    from softgauge.data.influxdb import pull
+    from softgauge.data.ingest import Ingested
     from softgauge.data.ingest import ingest as add_exports
 
     workspace = workspace_of(arguments)
-    done = add_exports(workspace, read_sensor(workspace, arguments.sensor), arguments.files, arguments.dry_run)
+    sensor = read_sensor(workspace, arguments.sensor)
+    if arguments.files:
+        done: Ingested | None = add_exports(workspace, sensor, arguments.files, arguments.dry_run)
+    elif sensor.settings.influxdb:
+        done = pull(workspace, sensor, arguments.dry_run)
+    else:
+        raise Refused(f"Name the files to ingest: {sensor.name} has no [influxdb] table to pull from.")
+    if done is None:
+        return Answer({"rows_read": 0, "rows_kept": 0, "rows_set_aside": 0}, "InfluxDB has no new rows.")
     lines = [
         f"{done.sensor}: read {done.rows_read:,} rows, kept {done.rows_kept:,} "
         f"({done.rows_new:,} new, {done.rows_changed:,} changed), set aside {done.rows_set_aside:,}.",
-        *_losses(done.set_aside_reasons, done.unreadable_cells),
+        *_losses(done.set_aside_reasons, done.gaps, done.gap_causes),
+        *(f"  {row['file']}, line {row['line']}: {row['reason']}" for row in done.set_aside[:5]),
     ]
     lines += [f"  Listed in {done.set_aside_file}"] if done.set_aside_file else []
     lines += [f"  Columns not stored: {name_some(done.ignored_columns)}"] if done.ignored_columns else []
@@ -60,6 +72,10 @@ def export(arguments: Namespace) -> Answer:
         from softgauge.retraining.reproducing import table_of
 
         table, simulated = table_of(Registry(workspace, arguments.sensor), arguments.version)
+    if STOPPED in table:
+        table = table[table.drop(columns=["time", STOPPED]).notna().any(axis=1) | table[STOPPED].isna()].drop(
+            columns=STOPPED
+        )
     write_table(table.assign(simulated=1) if simulated else table, arguments.output)
     return Answer(
         {"file": str(arguments.output), "rows": len(table)}, f"Wrote {len(table):,} rows to {arguments.output}."
@@ -74,27 +90,30 @@ def predict(arguments: Namespace) -> Answer:
     # Exports are read as the sensor file says today: the plant's format may have changed since the model was trained.
     source = read_sensor(workspace, arguments.sensor).settings.source
     predictor = softgauge.load(arguments.sensor, workspace.root, arguments.version)
-    reading = read_export(arguments.file, predictor.layout, source)
-    output = predictor.score(reading.table)
+    reader = Reader(predictor.layout, source)
+    table = partitions.merge(reader.file(arguments.file), predictor.layout)
+    account, set_aside = reader.account, reader.account.lines_set_aside()
+    if table.empty:
+        raise Refused(f"{arguments.file} has no usable rows.")
+    output = predictor.score(table)
     write_table(output, arguments.output)
 
     counts = {str(status): int(count) for status, count in output["status"].value_counts().items()}
-    skipped = {str(reason): int(count) for reason, count in reading.set_aside["reason"].value_counts().items()}
+    skipped = {str(reason): int(count) for reason, count in set_aside["reason"].value_counts().items()}
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
     text = f"Scored {len(output):,} rows with version {predictor.version} ({summary}) into {arguments.output}."
     data = {"file": str(arguments.output), "version": predictor.version, "rows": len(output), "status": counts}
     return Answer(
-        data | {"rows_set_aside": len(reading.set_aside)},
-        "\n".join([text, *_losses(skipped, reading.unreadable_cells)]),
+        data | {"rows_set_aside": len(set_aside)},
+        "\n".join([text, *_losses(skipped, account.gaps, dict(account.words.most_common()))]),
     )
 
 
-def _losses(rows: dict[str, int], cells: dict[str, int]) -> list[str]:
-    lines = [f"  {count:,} rows set aside: {reason}" for reason, count in rows.items()]
-    if cells:
-        lines.append(
-            f"  Text where a number belongs, taken as a gap: {name_some(f'{n} ({c:,})' for n, c in cells.items())}"
-        )
+def _losses(rows: dict[str, int], gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
+    lines = [f"  {count:,} set aside: {reason}" for reason, count in rows.items()]
+    if gaps:
+        lines.append(f"  Cells taken as gaps: {name_some(f'{name} ({count:,})' for name, count in gaps.items())}")
+        lines.append(f"  They held: {name_some((f'{word!r} ({count:,})' for word, count in causes.items()), 20)}")
     return lines
 
 

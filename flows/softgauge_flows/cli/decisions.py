@@ -5,10 +5,11 @@ from __future__ import annotations
 from argparse import Namespace
 from typing import Any
 
+from softgauge import inbox
 from softgauge.catalog import read_sensor
-from softgauge.data import inbox, partitions
-from softgauge.data.times import read_time
+from softgauge.data import partitions
 from softgauge.errors import SoftgaugeError
+from softgauge.exports.times import read_time
 from softgauge.registry import approval
 from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider

@@ -74,9 +74,8 @@ def _claim(workspace: Workspace) -> None:
     for sensor in SENSORS:
         workspace.require(sensor)
     with workspace.lock("data"):
-        if real := sorted(
-            {file.parent.name for file in workspace.data.glob("*/*.parquet") if not partitions.is_simulated([file])}
-        ):
+        stored = {folder.name: partitions.partitions(workspace, folder.name) for folder in workspace.data.glob("*")}
+        if real := sorted(name for name, own in stored.items() if own and not partitions.is_simulated(own)):
             raise Refused(
                 f"This workspace holds plant data ({', '.join(real)}), and the demo would mix in simulated models.",
                 "Make it a workspace of its own with `softgauge init DIR`.",

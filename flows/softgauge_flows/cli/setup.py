@@ -1,9 +1,13 @@
 """Commands that make a workspace and its sensors."""
 
 import shlex
+import tomllib
 from argparse import Namespace
+from typing import Any
 
-from softgauge import scaffold
+from softgauge import drafting, scaffold
+from softgauge.errors import Refused
+from softgauge.kinds import build_kind
 from softgauge_flows.cli.answer import Answer, workspace_of
 
 
@@ -15,6 +19,25 @@ def init(arguments: Namespace) -> Answer:
         f"Next: cd {shlex.quote(str(arguments.folder))}, fit sensors/ to the plant, and ingest an export."
     )
     return Answer({"workspace": str(workspace.root), "sensors": sensors}, text)
+
+
+def draft(arguments: Namespace) -> Answer:
+    values: dict[str, Any] = {}
+    for assignment in arguments.source:
+        key, _, value = assignment.partition("=")
+        if key.startswith("columns."):
+            values.setdefault("columns", {})[key.removeprefix("columns.")] = value
+        else:
+            values[key] = value.split(",") if key in {"good", "missing"} else value
+    source = build_kind({"kind": "btp", "source": values}).settings.source
+    try:
+        text = drafting.draft(arguments.kind, arguments.export, source, arguments.target)
+    except Refused as refusal:
+        hint = " To `draft`, give it as --source KEY=VALUE, or --source columns.OURS=THEIRS." * (
+            "[source" in refusal.remedy
+        )
+        raise Refused(refusal.headline, refusal.remedy + hint) from None
+    return Answer({"toml": text, "settings": tomllib.loads(text)}, text.rstrip())
 
 
 def add(arguments: Namespace) -> Answer:

@@ -6,8 +6,8 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 
 from softgauge.catalog import read_sensor
-from softgauge.data.inbox import has_data
 from softgauge.errors import Refused, suggest
+from softgauge.inbox import has_data
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 from softgauge_flows.embedded import prefect_api

@@ -1,11 +1,10 @@
 """A sinter strand: each slice of bed travels over the wind boxes while its heat front burns downward."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
 from softgauge.arrays import Floats
+from softgauge.kinds.btp.boxes import Windboxes
 from softgauge.kinds.simulation import lagged, spoil, wander
 from softgauge.sensor import Simulation
 
@@ -13,10 +12,8 @@ TRAVEL_MIN = 40  # from ignition to burn-through, at the usual speed
 RUN_IN_MIN = 120  # simulated before the first row, so that the strand is full
 
 
-def simulate_strand(
-    simulation: Simulation, period: pd.Timedelta, columns: Sequence[str], positions: Floats, fit: int
-) -> pd.DataFrame:
-    random = np.random.default_rng(simulation.seed)
+def simulate_strand(simulation: Simulation, period: pd.Timedelta, boxes: Windboxes) -> pd.DataFrame:
+    random, positions = np.random.default_rng(simulation.seed), boxes.places
     wanted = RUN_IN_MIN + np.arange(simulation.rows) * (period / pd.Timedelta("1min"))
     minutes = np.arange(int(wanted[-1]) + 2)
     count = len(minutes)
@@ -39,7 +36,7 @@ def simulate_strand(
     travelled = np.cumsum(process["speed_mpm"] / 1.75)
 
     # Each box's distance from ignition, in minutes of travel, with the usual peak a quarter from the fitted boxes' end.
-    last = positions[-fit:]
+    last = positions[-boxes.fit :]
     peak_at = last[-1] - 0.25 * np.ptp(last)
     distance = TRAVEL_MIN + (positions - peak_at) / np.ptp(last) * 18
     early = positions < last[0]
@@ -54,8 +51,9 @@ def simulate_strand(
     exhaust = lagged((65 + 26 * np.exp(-burnt / 0.08) + front) * leaks, 0.55)  # thermocouples sit in heavy sheaths
     exhaust += (0.25 + exhaust / 500) * wander(random, exhaust.shape, 0.7)
 
-    readings = dict(zip(columns, exhaust.T, strict=True)) | process
+    sides = ((box, side, name) for box, (_, names) in enumerate(boxes.boxes) for side, name in enumerate(names))
+    readings = {name: exhaust[:, box] * (1 - 0.03 * side) for box, side, name in sides} | process
     table = pd.DataFrame({name: np.interp(wanted, minutes, values) for name, values in readings.items()})
     table = table.round(dict.fromkeys(table.columns, 2) | {"speed_mpm": 3})
     table.insert(0, "time", pd.date_range(simulation.start, periods=simulation.rows, freq=period))
-    return spoil(table, columns, simulation, wild=3276.7)
+    return spoil(table, boxes.thermocouples, simulation, wild=3276.7)

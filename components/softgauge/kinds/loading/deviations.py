@@ -14,7 +14,7 @@ ADJUSTING = ("height_m", "speed_adj", "flow_adj")  # H, ΔV, ΔQ
 MASS = "mass_t"
 
 # column: decimal places, lowest, highest
-TABLE_1 = {
+TABLE_1: dict[str, tuple[int, float | None, float | None]] = {
     "length_m": (3, 0.115, 0.125),
     "speed_mps": (3, 0.008, 0.108),
     "flow_tps": (3, 0.0, 0.310),
@@ -27,7 +27,15 @@ TABLE_1 = {
 HOLD_POINTS = 3
 
 
-def starter_rules() -> list[rules.Rule]:
+def scaled_table(scale: float) -> dict[str, tuple[int, float | None, float | None]]:
+    """Table 1 for a plant that loads `scale` times the paper's 0.7 t at a point. A belt is never held to less."""
+    return TABLE_1 | {
+        MASS: (3, round(0.5 * scale, 3), round(0.85 * scale, 3)),
+        "flow_tps": (3, 0.0, round(0.31 * max(scale, 1), 3)),
+    }
+
+
+def starter_rules(scale: float) -> list[rules.Rule]:
     suite = [
         *rules.enough_rows(300),
         rules.rule(
@@ -39,7 +47,7 @@ def starter_rules() -> list[rules.Rule]:
         ),
         rules.present("truck"),
     ]
-    for column, (places, low, high) in TABLE_1.items():
+    for column, (places, low, high) in scaled_table(scale).items():
         if low is not None:
             suite.append(rules.between(column, low, high, "Permitted deviation at one loading point."))
         suite.append(rules.present(column, mostly=0.2 if column == MASS else 0.9))  # not every wagon is weighed

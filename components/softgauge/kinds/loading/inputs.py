@@ -9,10 +9,11 @@ import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Mask
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
-from softgauge.kinds.regression import Design, Features, Regression, in_parts
+from softgauge.kinds.point_network import NetworkThenTrees, Vector
+from softgauge.kinds.regression import Design, Features, Regression, require_examples
 from softgauge.rows import RUN, Rows
 from softgauge.sensor import Choice, Estimate, Model, Params, Range, Training
-from softgauge.stored import Network, Scale, Stored, Trees
+from softgauge.stored import Scale, Stored
 
 SPACE: dict[str, Range | Choice] = {
     "lags": Range(1, 10, 4),
@@ -20,7 +21,6 @@ SPACE: dict[str, Range | Choice] = {
     "truck_penalty": Range(1e-3, 100.0, 0.3, log=True),
 }
 FIRST_POINTS = np.arange(5)  # while the chute fills
-POINTS_AT_ONCE = 1024
 
 
 class Trucks(Stored):
@@ -93,30 +93,32 @@ class WagonRegression(Regression):
     features: WagonFeatures
 
 
-class PointVector(Stored):
+class PointVector(Vector):
     """The paper's input: truck one-hot, min-max scaled loading readings (Eq. 1), max-abs scaled adjustments (Eq. 2)."""
 
     trucks: Trucks
     loading: Scale
     adjusting: Scale
 
+    @classmethod
+    def of(cls, training: Training, most_trucks: int) -> Self:
+        require_examples(training.taught)
+        loading, adjusting = np.hsplit(readings(training.rows)[training.taught], [len(LOADING)])
+        trucks = Trucks.of(training, most_trucks)
+        return cls(trucks=trucks, loading=Scale.min_max(loading), adjusting=Scale.max_abs(adjusting))
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        return len(self.trucks.known) + 1, len(LOADING), len(ADJUSTING)
+
+    def doubts(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
+        return np.zeros(len(asked), dtype=bool), doubts(rows, asked)
+
     def __call__(self, rows: Rows, asked: Ints) -> Floats:
         loading, adjusting = np.hsplit(readings(rows)[asked], [len(LOADING)])
         return np.hstack([self.trucks.one_hot(rows, asked), self.loading(loading), self.adjusting(adjusting)])
 
 
-class NetworkThenTrees(Model):
-    format = "network-then-trees/1"
+class WagonNetwork(NetworkThenTrees):
+    format = "wagon-network-then-trees/1"
     vector: PointVector
-    network: Network
-    trees: Trees
-
-    def predict(self, rows: Rows, asked: Ints) -> Estimate:
-        features, _ = extract(self.network, self.vector, rows, asked)
-        return Estimate(self.trees(features)[:, None], doubts(rows, asked))
-
-
-def extract(network: Network, vector: PointVector, rows: Rows, asked: Ints) -> tuple[Floats, Floats]:
-    """The network's features, and its own scaled estimate."""
-    features, estimates = zip(*(network(vector(rows, part)) for part in in_parts(asked, POINTS_AT_ONCE)), strict=True)
-    return np.concatenate(features), np.concatenate(estimates)

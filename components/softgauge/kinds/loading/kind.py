@@ -1,5 +1,7 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 from pydantic import Field
@@ -9,30 +11,30 @@ from softgauge.arrays import Ints
 from softgauge.kinds.loading import deviations, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
 from softgauge.kinds.loading.simulator import simulate_wagons
+from softgauge.kinds.point_network import SCTCN_SPACE
 from softgauge.kinds.regression import regression_candidates
 from softgauge.rows import Rows
-from softgauge.sensor import Candidate, Choice, Kind, Labels, Layout, Model, Params, Range, Simulation, Slice, Training
+from softgauge.sensor import Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Training
 from softgauge.settings import Settings
 
-SCTCN_SPACE: dict[str, Range | Choice] = {
-    "width": Choice((64, 32, 16)),  # filters: 64/64/128/128 in the paper
-    "kernel": Choice((3, 2)),
-    "ratio": Choice((0.5, 0.25, 1.0)),
-    "updates": Range(200, 3000, 600, log=True),
-    "learning_rate": Range(3e-4, 1e-2, 1e-3, log=True),
-    "tree_rate": Range(0.005, 0.1, 0.01, log=True),
-}
 LONGEST_PAUSE = pd.Timedelta(hours=6)  # after it, the same `loading` names a new filling
 MOST_TRUCKS = 200
+MOST_CONVOLVED = 16  # each truck lengthens the vector that every layer of ScTCN convolves
 
 
 class LoadingSettings(Settings):
-    points: int = Field(default=100, ge=2)  # in a wagon, for the simulator
+    points: int = Field(default=100, ge=2)  # in a wagon
+    wagon_t: float = Field(default=70.0, gt=0)
+
+    @property
+    def scale(self) -> float:
+        """The mass at one point, relative to the paper's. It sets the starter limits and the simulator."""
+        return self.wagon_t / self.points / 0.7
 
 
 class Loading(Kind[LoadingSettings]):
     settings_type = LoadingSettings
-    models = (inputs.WagonRegression, inputs.NetworkThenTrees, inputs.FlowTimesTime)
+    models = (inputs.WagonRegression, inputs.WagonNetwork, inputs.FlowTimesTime)
     naive_rule = "flow × time"
     unit_name = "loadings"
     default_holdout = (6, 80)
@@ -43,23 +45,23 @@ class Loading(Kind[LoadingSettings]):
     def quantity(self) -> str:
         return "mass at one point (t)"
 
-    @property
-    def layout(self) -> Layout:
+    def own_layout(self) -> Layout:
         return Layout(
             inputs=LOADING + ADJUSTING,
             keys=("loading", "point"),
             optional=("truck",),
             labels=(MASS,),
             text=("loading", "truck"),
+            digits={"truck": 7},
         )
 
     def rules(self) -> list[rules.Rule]:
-        return deviations.starter_rules()
+        return deviations.starter_rules(self.settings.scale)
 
     def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
         return deviations.measures(table)
 
-    def repair(self, table: pd.DataFrame, *, two_sided: bool) -> pd.DataFrame:
+    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
         return deviations.supplement(table, self.runs(table), two_sided)
 
     def runs(self, table: pd.DataFrame) -> Ints:
@@ -80,9 +82,9 @@ class Loading(Kind[LoadingSettings]):
             return inputs.WagonFeatures(trucks=inputs.Trucks.of(training, MOST_TRUCKS), lags=params["lags"])
 
         def sctcn(training: Training, params: Params) -> Model:
-            from softgauge.kinds.loading.fit_sctcn import fit_sctcn
+            from softgauge.kinds.fit_sctcn import fit_sctcn
 
-            return fit_sctcn(training, params)
+            return fit_sctcn(inputs.WagonNetwork, inputs.PointVector.of(training, MOST_CONVOLVED), training, params)
 
         cheap = regression_candidates(inputs.WagonRegression, features, inputs.SPACE)
         return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE)]
@@ -110,4 +112,4 @@ class Loading(Kind[LoadingSettings]):
         )
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
-        return simulate_wagons(simulation, self.settings.points)
+        return simulate_wagons(simulation, self.settings.points, self.settings.scale)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS, TABLE_1
+from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS, scaled_table
 from softgauge.kinds.simulation import spoil, wander
 from softgauge.sensor import Simulation
 
@@ -14,7 +14,7 @@ WEIGHING_NOISE_T = 0.008  # no model can do better than this
 SHUNTING_S = 90
 
 
-def simulate_wagons(simulation: Simulation, points: int) -> pd.DataFrame:
+def simulate_wagons(simulation: Simulation, points: int, scale: float) -> pd.DataFrame:
     random = np.random.default_rng(simulation.seed)
     wagons = -(-simulation.rows // points)
     shape = (points, wagons)
@@ -45,6 +45,7 @@ def simulate_wagons(simulation: Simulation, points: int) -> pd.DataFrame:
         mass[point] = fallen * kept * (1 - 0.5 * np.maximum(heap - 0.04, 0))  # a high heap sheds coal
         heap = 0.7 * heap + 0.4 * (mass[point] * 0.120 / length[point] - 0.69)
         height[point] = heap
+    mass, flow = mass * scale, flow * scale
     mass += WEIGHING_NOISE_T * random.standard_normal(shape)
     height += 0.02 * random.standard_normal(shape)
 
@@ -64,6 +65,6 @@ def simulate_wagons(simulation: Simulation, points: int) -> pd.DataFrame:
         }
     )
     for column, values in readings.items():
-        places, low, high = TABLE_1[column]
+        places, low, high = scaled_table(scale)[column]
         table[column] = np.clip(values.T.ravel(), low, high).round(places) + 0.0  # no negative zeros
     return spoil(table.head(simulation.rows), [*LOADING, "height_m", MASS], simulation, wild=9.999)

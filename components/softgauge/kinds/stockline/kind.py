@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -64,8 +64,7 @@ class Stockline(Kind[StocklineSettings]):
     def quantity(self) -> str:
         return "depth (m)"
 
-    @cached_property
-    def layout(self) -> Layout:
+    def own_layout(self) -> Layout:
         samples = tuple(self.settings.radars.columns)
         return Layout(inputs=samples, keys=("radar",), labels=("depth_m", "distorted"), input_dtype="float32")
 

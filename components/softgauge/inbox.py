@@ -12,6 +12,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
+from softgauge.catalog import read_sensor
 from softgauge.data.partitions import partitions
 from softgauge.errors import Refused
 from softgauge.sensor import Sensor
@@ -42,6 +43,10 @@ def waiting(workspace: Workspace, sensor: str) -> list[Path]:
 
 
 def has_data(workspace: Workspace, sensor: str) -> bool:
+    """Stored, in the inbox, or to be pulled."""
+    with suppress(Refused):  # the run itself reports a broken sensor file
+        if read_sensor(workspace, sensor).settings.influxdb:
+            return True
     return bool(partitions(workspace, sensor) or waiting(workspace, sensor))
 
 
@@ -100,7 +105,7 @@ def _has_its_ending(file: Path) -> bool:
     with file.open("rb") as content:
         content.seek(max(_stamp(file)[0] - 4, 0))
         ending = content.read()
-    endings = {".parquet": (b"PAR1",), ".xlsx": (b"\0\0",)}
+    endings = {".parquet": (b"PAR1",), ".xlsx": (b"\0\0",), ".xlsm": (b"\0\0",), ".xls": (b"",)}
     return ending.endswith(endings.get(file.suffix.lower(), (b"\n", b"\r", b"\n\0")))
 
 

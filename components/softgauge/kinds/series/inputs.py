@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from softgauge.arrays import Floats, Ints, Mask
-from softgauge.rows import REPAIRED, RUN, History, Rows
+from softgauge.rows import REPAIRED, RUN, STOPPED, History, Rows
 from softgauge.sensor import Estimate, Model, Training
 from softgauge.stored import Stored
 
@@ -21,15 +21,20 @@ LEAST_COVERAGE = 0.98
 
 class Series(Stored):
     names: list[str]  # the target first
+    usual: float | None = None  # stands in for the target where its past is not known
 
     @classmethod
-    def of(cls, training: Training, leaving_out: set[str]) -> Self:
+    def of(cls, training: Training, leaving_out: str = "", usual: float | None = None) -> Self:
         """The target, and every input that moves and is nearly always there, lately too."""
         table = training.rows.table.iloc[training.taught]
-        inputs = table.drop(columns=["time", TARGET, MEASURED, REPAIRED, RUN, *leaving_out])
+        inputs = table.drop(columns=["time", TARGET, MEASURED, REPAIRED, RUN, STOPPED, leaving_out], errors="ignore")
         present = inputs.notna()
         alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(table) // 10 + 1).mean() >= LEAST_COVERAGE)
-        return cls(names=[TARGET, *sorted(inputs.columns[alive & (inputs.max() > inputs.min())])])
+        return cls(names=[TARGET, *sorted(inputs.columns[alive & (inputs.max() > inputs.min())])], usual=usual)
+
+    @property
+    def fewest_rows(self) -> int:
+        return FEWEST_ROWS if self.usual is None else 1
 
     @property
     def columns(self) -> list[str]:
@@ -39,19 +44,22 @@ class Series(Stored):
         """(rows, series), and a history that also restarts wherever one of the series is blank."""
 
         def compute() -> tuple[Floats, History]:
-            values = rows.table[self.names].to_numpy(dtype=np.float64)
+            table = rows.table if self.usual is None else rows.table.assign(**{TARGET: self.usual})
+            values = table[self.names].to_numpy(dtype=np.float64)
             blank = np.isnan(values).any(axis=1)
             restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
-            return np.nan_to_num(values), History(np.cumsum(restarts))
+            history = History(np.cumsum(restarts))
+            history.position[blank] = -1
+            return np.nan_to_num(values), history
 
-        return rows.derived(("series", *self.names), compute)
+        return rows.derived(("series", self.usual, *self.names), compute)
 
     def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
         """(asked, length, series), oldest first; where the past is too short to use; and the doubts."""
         values, history = self.read(rows)
         available = history.position[asked] + 1
-        doubts = {"too little history since the last gap or missing input": available < max(length, FEWEST_ROWS)}
-        return values[history.back(asked, np.arange(length)[::-1])], available < FEWEST_ROWS, doubts
+        doubts = {"too little history since the last gap or missing input": available < max(length, self.fewest_rows)}
+        return values[history.back(asked, np.arange(length)[::-1])], available < self.fewest_rows, doubts
 
 
 class LastValue(Model):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from softgauge.arrays import Ints
-from softgauge.kinds.forecast.series import Series
 from softgauge.kinds.regression import in_parts
+from softgauge.kinds.series.inputs import Series
 from softgauge.rows import Rows
 from softgauge.sensor import Estimate, Model
 from softgauge.stored import Network, Scale

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from softgauge.arrays import Floats, Ints
-from softgauge.kinds.forecast.series import Series
 from softgauge.kinds.regression import Design, Features, Regression
+from softgauge.kinds.series.inputs import Series
 from softgauge.rows import Rows
 from softgauge.sensor import Choice, Params, Range
 
@@ -37,8 +37,8 @@ class LagFeatures(Features):
     def penalties(self, params: Params) -> Floats:
         by_age = np.r_[params["level_penalty"], np.arange(1, self.lags + 1) ** params["lag_decay"]]
         side = [name in self.series.columns and name not in self.named for name in self.series.names]
-        by_series = np.where(side, params["side_penalty"], 1.0)
-        by_series[0] = params["own_penalty"]
+        by_series = np.where(side, params.get("side_penalty", 1.0), 1.0)
+        by_series[0] = params.get("own_penalty", 1.0)
         return np.asarray(params["penalty"] * np.outer(by_age, by_series).ravel())
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from torch import Tensor
 
 from softgauge.arrays import Ints
-from softgauge.kinds.forecast.series import FEWEST_ROWS, Series
-from softgauge.kinds.forecast.windowed import WindowedNetwork
 from softgauge.kinds.networks import attach, rmse, thinned
 from softgauge.kinds.regression import require_examples
+from softgauge.kinds.series.inputs import Series
+from softgauge.kinds.series.windowed import WindowedNetwork
 from softgauge.models.dsted import Dsted, DstedConfig, forecast_loss
 from softgauge.models.training import Recipe, shuffled, tensor, train
 from softgauge.sensor import Params, Training
@@ -19,11 +19,11 @@ from softgauge.stored import Scale
 def fit_dsted(series: Series, length: int, training: Training, params: Params) -> WindowedNetwork:
     rows, truth = training.rows, training.labels.values
     values, history = series.read(rows)
-    ready = history.position + 1 >= FEWEST_ROWS
+    ready = history.position + 1 >= series.fewest_rows
     taught = training.taught[ready[training.taught]]
     require_examples(taught)
     checked = thinned(training.validation[ready[training.validation]], 1000)
-    scale = Scale.min_max(values[taught])
+    scale = Scale.min_max(np.column_stack([truth[taught, 0], values[taught, 1:]]))
     future = (truth - scale.offset[0]) / scale.unit[0]
     # Changes are a small part of the min-max range. In their own unit, weight decay means the same at any plant.
     typical_change = float(np.mean((future[taught] - scale(values[taught])[:, :1]) ** 2)) or 1.0

@@ -1,0 +1,95 @@
+"""Pulls a sensor's new rows from InfluxDB, through the InfluxQL endpoint that versions 1, 2 and 3 all have."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import pandas as pd
+
+from softgauge.data import partitions
+from softgauge.data.ingest import Ingested, ingest
+from softgauge.errors import Fault, Refused
+from softgauge.sensor import Sensor
+from softgauge.settings import InfluxDb, duration
+from softgauge.workspace import Workspace
+
+TIMEOUT_SECONDS = 120
+
+
+def pull(workspace: Workspace, sensor: Sensor, dry_run: bool = False) -> Ingested | None:
+    """None if the server has nothing so recent. The answer takes the same way in as any export."""
+    server = sensor.settings.influxdb
+    assert server is not None
+    stored, since = (
+        partitions.partitions(workspace, sensor.name),
+        server.start and sensor.settings.instant(server.start),
+    )
+    if stored:  # from a little earlier, for values that reached the server late
+        since = min(partitions.newest_time(stored), pd.Timestamp.now("UTC")) - duration(server.overlap)
+    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as folder:
+        export, found = Path(folder) / "influxdb.csv", False
+        with export.open("w", encoding="utf-8", newline="") as text:
+            rows = csv.writer(text)
+            for series in _query(server, pd.Timestamp(since).value if since else 0):
+                tags = ",".join(f"{_escape(key)}={_escape(value)}" for key, value in series.get("tags", {}).items())
+                rows.writerow(["name", "tags", *series["columns"]])
+                rows.writerows([series["name"], tags, *values] for values in series["values"])
+                found = True
+        source = sensor.settings.source.model_copy(update={"layout": "influx", "encoding": "utf-8", "decimal": "."})
+        return ingest(workspace, sensor, [export], dry_run, source) if found else None
+
+
+def _query(server: InfluxDb, since: int) -> Iterator[dict[str, Any]]:
+    try:
+        from influxdb import InfluxDBClient
+        from influxdb.exceptions import InfluxDBClientError, InfluxDBServerError
+        from influxdb.line_protocol import quote_ident
+    except ModuleNotFoundError:
+        raise Refused(
+            "Pulling from InfluxDB needs its client.", "Install softgauge with the extra [influxdb]."
+        ) from None
+
+    address, token = urlsplit(server.url), os.environ.get("SOFTGAUGE_INFLUXDB_TOKEN")
+    client = InfluxDBClient(
+        host=address.hostname,
+        port=address.port or (443 if address.scheme == "https" else 80),
+        path=address.path.strip("/"),
+        ssl=address.scheme == "https",
+        verify_ssl=True,  # the client's default is not to
+        username=os.environ.get("SOFTGAUGE_INFLUXDB_USER"),
+        password=os.environ.get("SOFTGAUGE_INFLUXDB_PASSWORD"),
+        headers={"Accept": "application/json", **({"Authorization": f"Token {token}"} if token else {})},
+        timeout=TIMEOUT_SECONDS,
+    )
+    query = f"SELECT * FROM {', '.join(map(quote_ident, server.measurements))} WHERE time >= {since} GROUP BY *"
+    where = f"InfluxDB at {server.url}"
+    try:
+        # Not `client.query`, which drops an error that comes after the first chunk, and so hides a cut-short answer.
+        params = {"db": server.database, "q": query, "epoch": "u", "chunked": "true"}
+        with closing(client), client.request("query", params=params, stream=True) as response:
+            for line in response.iter_lines(chunk_size=1 << 16):
+                answer = json.loads(line)
+                for result in answer.get("results", [answer]):
+                    if "error" in result:
+                        raise Refused(f"{where} says: {result['error']}.", "Check [influxdb] in the sensor file.")
+                    yield from result.get("series", [])
+    except InfluxDBClientError as error:
+        remedy = "Set SOFTGAUGE_INFLUXDB_TOKEN, or SOFTGAUGE_INFLUXDB_USER and SOFTGAUGE_INFLUXDB_PASSWORD."
+        raise Refused(
+            f"{where} refused the query: {str(error).strip()[:300]}", remedy * (error.code in {401, 403})
+        ) from None
+    except (InfluxDBServerError, OSError, ValueError) as error:
+        raise Fault(f"{where} gave no whole answer: {type(error).__name__}.", "Check that it runs.") from error
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"([ ,=])", r"\\\1", text)

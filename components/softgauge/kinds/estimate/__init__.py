@@ -1,0 +1,1 @@
+"""A lab or analyser value now, from the inputs up to now."""

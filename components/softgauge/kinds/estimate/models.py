@@ -1,0 +1,70 @@
+"""The shared models, each with the correction from late labels."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+
+from softgauge.arrays import Floats, Ints, Mask
+from softgauge.kinds.estimate.correction import Corrected
+from softgauge.kinds.point_network import NetworkThenTrees, Vector
+from softgauge.kinds.series.inputs import Series
+from softgauge.kinds.series.lags import LagRegression
+from softgauge.kinds.series.windowed import WindowedNetwork
+from softgauge.rows import Rows
+from softgauge.sensor import Estimate, Model, Training
+from softgauge.stored import Scale
+
+
+class RowVector(Vector):
+    """Each input's level, and its last step as the adjustment."""
+
+    series: Series
+    levels: Scale
+    steps: Scale
+
+    @classmethod
+    def of(cls, series: Series, training: Training) -> Self:
+        window, too_short, _ = series.windows(training.rows, training.taught, 2)
+        before, now = window[~too_short, 0, 1:], window[~too_short, 1, 1:]
+        return cls(series=series, levels=Scale.min_max(now), steps=Scale.max_abs(now - before))
+
+    def __call__(self, rows: Rows, asked: Ints) -> Floats:
+        window = self.series.windows(rows, asked, 2)[0][:, :, 1:]
+        return np.hstack([self.levels(window[:, 1]), self.steps(window[:, 1] - window[:, 0])])
+
+    def doubts(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
+        return self.series.windows(rows, asked, 2)[1:]
+
+    @property
+    def widths(self) -> tuple[int, int, int]:
+        return 0, len(self.series.columns), len(self.series.columns)
+
+
+class Usual(Model):
+    value: float
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        return Estimate(np.full((len(asked), 1), self.value))
+
+
+class CorrectedUsual(Corrected, Usual):
+    format = "corrected-usual/1"
+
+
+class CorrectedRegression(Corrected, LagRegression):
+    format = "corrected-lag-regression/1"
+
+
+class CorrectedWindows(Corrected, WindowedNetwork):
+    format = "corrected-windowed-network/1"
+
+
+class CorrectedPoints(Corrected, NetworkThenTrees):
+    format = "corrected-network-then-trees/1"
+    vector: RowVector
+
+    @property
+    def columns(self) -> list[str]:
+        return self.vector.series.columns

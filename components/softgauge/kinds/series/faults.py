@@ -1,0 +1,49 @@
+"""Readings that pass every range rule and are wrong all the same. Each is judged against its own sensor's past."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+RECENT = 100  # readings that show how a sensor behaves
+FEWEST = 20
+LIVELY_SHARE = 0.8  # of steps on which it changed. A set-point changes on few
+SPIKE_STEPS = 20  # times the mean step
+
+
+def frozen(table: pd.DataFrame, after: int, never_still: Collection[str], two_sided: bool) -> pd.DataFrame:
+    """Where a lively sensor has repeated one value `after` times. With hindsight, from the first repeat on."""
+    found = {}
+    for name, column in table.items():
+        readings = column.dropna()
+        moved = readings.ne(readings.shift()).to_numpy()
+        starts = np.flatnonzero(moved)
+        stretch, lengths = np.cumsum(moved) - 1, np.diff(starts, append=len(moved))
+        if not len(lengths) or lengths.max() < after:
+            continue
+        was_lively = pd.Series(moved).rolling(RECENT, min_periods=FEWEST).mean().to_numpy()[starts] >= LIVELY_SHARE
+        repeats = lengths[stretch] * ~moved if two_sided else np.arange(len(moved)) - starts[stretch] + 1
+        found[name] = pd.Series(
+            (was_lively[stretch] | (name in never_still)) & (repeats >= after), index=readings.index
+        )
+    return pd.DataFrame(
+        {name: flags.reindex(table.index, fill_value=False) for name, flags in found.items()}, index=table.index
+    )
+
+
+def spiking(table: pd.DataFrame, run: np.ndarray, never_still: Collection[str]) -> pd.DataFrame:
+    """The first reading of a wild jump. If the next stays there it is believed, so a real step loses one reading."""
+    step = table.groupby(run).diff().abs()
+    recent = step.rolling(RECENT, min_periods=FEWEST)
+    lively = (step > 0).astype(float).where(step.notna()).rolling(
+        RECENT, min_periods=FEWEST
+    ).mean().shift() >= LIVELY_SHARE
+    jump = lively & (step > SPIKE_STEPS * recent.mean().shift())
+    # A valve or a load may really jump, so it must also land as far outside its recent range as that range is wide.
+    free = [name for name in table.columns if name not in never_still and jump[name].any()]
+    span = table[free].rolling(10 * RECENT, min_periods=1)
+    low, high = span.min().shift(), span.max().shift()
+    jump[free] &= (table[free] > 2 * high - low) | (table[free] < 2 * low - high)
+    return jump & ~jump.shift(fill_value=False)

@@ -1,0 +1,110 @@
+"""The base of every kind whose rows are periods."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from softgauge.arrays import Ints
+from softgauge.kinds.series import faults
+from softgauge.rows import SET_ASIDE, Rows, nanoseconds
+from softgauge.sensor import Choice, Kind, Range
+from softgauge.settings import Duration, Settings, duration
+
+DSTED_SPACE: dict[str, Range | Choice] = {
+    "hidden": Choice((20, 32, 48)),
+    "dropout": Range(0.0, 0.3, 0.1),
+    "denoise": Choice((True, False)),
+    "teacher_forcing": Choice((False, True)),
+    "batch": Choice((64, 32, 128)),
+    "updates": Range(400, 3000, 1200, log=True),
+    "learning_rate": Range(1e-3, 3e-2, 1e-2, log=True),
+    "weight_decay": Range(1e-7, 1e-3, 1e-5, log=True),
+}
+
+
+class SeriesSettings(Settings):
+    period: Duration = "1min"
+    inputs: list[str] | None = None
+    window: int = Field(default=40, ge=2, le=1000)  # periods that a network reads
+    hold: int = Field(default=5, ge=0)  # periods for which a missing input keeps its last value
+    bridge: int = Field(default=0, ge=0, le=1000)  # periods with no row at all that are held over, and are no gap
+    frozen_after: int = Field(default=15, ge=3)  # identical readings
+
+    @model_validator(mode="after")
+    def _time_is_no_input(self) -> Self:
+        if "time" in [getattr(self, "target", None), *(self.inputs or ())]:
+            raise ValueError("'time' can be neither the target nor an input")
+        return self
+
+
+S = TypeVar("S", bound=SeriesSettings, covariant=True)
+
+
+class SeriesKind(Kind[S]):
+    unit_name = "rows"
+
+    @abstractmethod
+    def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
+        """Add the kind's own columns to `held`. In `measured`, nothing is held and nothing is frozen."""
+
+    @property
+    def never_still(self) -> list[str]:
+        """Columns that cannot be set-points, and whose frozen value is worse than none."""
+        return []
+
+    @property
+    def period(self) -> pd.Timedelta:
+        return duration(self.settings.period)
+
+    def align(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
+        ends = table["time"].dt.ceil(self.period)
+        notes = [name for name in table.columns if table[name].dtype == "str"]
+        if ends.duplicated().any():
+            means = table.drop(columns=["time", *notes]).groupby(ends).mean()
+            firsts = {note: table[note][table[note] != ""].groupby(ends).first() for note in notes}
+            table = means.assign(**firsts).reset_index()
+        else:
+            table = table.assign(time=ends)
+        missing = table["time"].diff().to_numpy() / self.period.to_numpy() - 1
+        bridged = np.flatnonzero((missing > 0) & (missing <= self.settings.bridge))
+        if len(bridged):
+            steps = missing[bridged].astype(int)
+            back = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps) + 1
+            added = pd.DataFrame({"time": table["time"].iloc[np.repeat(bridged, steps)] - back * self.period})
+            table = pd.concat([table, added.astype(table["time"].dtype)]).sort_values("time", ignore_index=True)
+        return table.fillna(dict.fromkeys(notes, ""))
+
+    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
+        readings = table[self.layout.readings(table)]
+        return {
+            "frozen": faults.frozen(readings, self.settings.frozen_after, self.never_still, two_sided),
+            "spiking": faults.spiking(readings, self.runs(table), self.never_still),
+        }
+
+    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
+        names = self.layout.readings(table)
+        frozen, spiking = (suspect[fault].reindex(columns=names, fill_value=False) for fault in ("frozen", "spiking"))
+        measured, held = table.copy(), table.copy()
+        measured[names] = table[names].mask(frozen | spiking)
+        held[names] = table[names].mask((frozen & np.isin(names, self.never_still)) | spiking)
+        if self.settings.hold:
+            stretch = self.runs(table) + np.cumsum((table[SET_ASIDE] != "").to_numpy())  # nothing is held over a stop
+            held[names] = held[names].groupby(stretch).ffill(limit=self.settings.hold)
+        return self.complete(measured, held)
+
+    def runs(self, table: pd.DataFrame) -> Ints:
+        return np.cumsum((table["time"].diff() != self.period).to_numpy())
+
+    def known_at(self, rows: Rows, ahead: int = 0) -> Ints:
+        """A reading is known not to be frozen only some periods later."""
+        return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)
+
+    def timing(self) -> dict[str, Any]:
+        return {"period_s": self.period.total_seconds()}

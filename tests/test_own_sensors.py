@@ -1,0 +1,91 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import softgauge
+from plant import SHARED, needs_real_data
+from softgauge.monitoring.health import check
+
+
+def from_draft_to_champion(plant, kind, export, *options, edit=lambda text: text, **search):
+    drafted = plant.run("draft", kind, export, *options)
+    plant.add("own", edit(drafted["toml"]))
+    plant.run("ingest", "own", export)
+    result = plant.retrain("own", **search)
+    assert result.outcome == "challenger", result.reasons
+    plant.run("approve", "own", 1)
+    return drafted["settings"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "rows"),
+    [
+        ("stockline", "[radars]\ncount = 6\nsamples = 512", 6000),
+        ("loading", "points = 80\nwagon_t = 40", 4000),
+        ("btp", f"[windboxes]\ncolumns = {[[f'{n}#风箱温度(南)', f'{n}#风箱温度(北)'] for n in range(1, 23)]}", 1500),
+    ],
+)
+def test_another_plant_goes_from_draft_to_champion(plant, kind, settings, rows):
+    plant.add("other", f'kind = "{kind}"\n{settings}')
+    from_draft_to_champion(
+        plant, kind, plant.save(plant.simulate("other", rows=rows)), candidates=["lightgbm"], trials=1
+    )
+
+
+def test_draft_writes_down_the_exports_habits(plant, tmp_path):
+    rows = [f"{day:02d}/03/2026 06:00;{day},5;{3276.7 if day == 3 else 7}".replace(".", ",") for day in range(1, 15)]
+    (file := tmp_path / "lab.csv").write_bytes("\n".join(["Zeit;Temperatur [°C];y", *rows]).encode("utf-16"))
+    drafted = plant.run("draft", "estimate", file, "--source", "timezone=Europe/Berlin")["settings"]
+    assert (drafted["period"], drafted["target"], drafted["inputs"]) == ("24h", "y", ["Temperatur [°C]"])
+    habits = {
+        "encoding": "utf-16",
+        "date_order": "day-first",
+        "decimal": ",",
+        "missing": [3276.7],
+        "timezone": "Europe/Berlin",
+    }
+    assert drafted["source"] == habits
+    file.write_text("\n".join(["Zeit;x;y", *rows[:5]]))
+    assert "--source KEY=VALUE" in plant.refusal("draft", "estimate", file)
+
+
+@pytest.mark.parametrize("delay", ["", 'label_delay = "3h"'])
+def test_sparse_lab_labels_are_used_no_earlier_than_their_delay(plant, delay):
+    plant.add("lab", f'kind = "estimate"\nperiod = "10min"\ntarget = "y"\n{delay}')
+    rows = plant.simulate("lab", rows=6000)
+    rows["y"] = rows["y"].where(rows.index % 12 == 0)
+    plant.ingest("lab", rows)
+    result = plant.retrain("lab")
+    assert result.scores["challenger"].rmse < result.scores["naive"].rmse / 2
+
+    predictor, shifted = softgauge.load("lab", plant.root, 1), rows.copy()
+    shifted.loc[3000:, "y"] += 0.5
+    before, after = (predictor.predict(frame)["prediction"] for frame in (rows, shifted))
+    assert np.isfinite(before).all()
+    assert before[: 3000 + 18].equals(after[: 3000 + 18])
+    assert (after - before).iloc[-1] == pytest.approx(0.5 if delay else 0, abs=0.25 if delay else 0)
+    if not delay:
+        assert_frame_equal(predictor.predict(rows.drop(columns="y")), predictor.predict(rows))
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("kind", "name", "period"),
+    [("btp", "sinter_north_march_5s", "1min"), ("forecast", "debutanizer", "6min"), ("estimate", "gas_turbine", "1h")],
+)
+def test_real_sets_go_from_draft_to_champion(plant, kind, name, period):
+    assert from_draft_to_champion(plant, kind, SHARED / "data" / f"{name}.csv", trials=12)["period"] == period
+
+
+@needs_real_data
+def test_the_monitor_sees_the_gas_turbines_fall_in_nox(plant):
+    table = pd.read_csv(SHARED / "data" / "gas_turbine.csv").drop(columns="CO")
+    year = table["time"].str[:4].astype(int)
+    plant.add("nox", 'kind = "estimate"\nperiod = "1h"\ntarget = "NOX"')
+    plant.ingest("nox", table[year < 2014])
+    plant.run("approve", "nox", plant.retrain("nox").version, "--force", "--reason", "the verdict is not under test")
+    plant.ingest("nox", table[year == 2014])
+    health = check(plant.workspace, "nox")
+    assert health.needs_retraining
+    assert any("too high" in finding.message for finding in health.findings)
