@@ -40,9 +40,11 @@ def draft(kind: str, export: Path, source: Source, target: str | None = None) ->
         build_kind({"kind": kind} | ({} if kind == "btp" else {"period": "1min", "target": "y"}))
         layout = Layout(inputs=(), open_ended=True)
     reader = Reader(layout, source)
-    table = merge(islice(reader.file(export), PIECES), layout)
-    if table.empty:
+    pieces = list(islice(reader.file(export), PIECES))
+    if not pieces:
         raise Refused(f"{export} has no usable rows.")
+    table = merge(pieces, layout)
+    table = table[list(dict.fromkeys([*pieces[0].columns, *table.columns]))]  # the export's order hints at its target
     numbers = table.select_dtypes("number").filter(regex="^[^~]").dropna(axis=1, how="all")
 
     sections: dict[str, list[Line]] = {"": [("kind", kind, "")]}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,13 +50,12 @@ def ingest(
         snapshots.check_complete(workspace)
         stored = partitions.partitions(workspace, sensor.name)
         for file in files:
-            spellings = partitions.column_names([*stored, *draft.written]) if layout.open_ended else []
+            spellings = partitions.column_names([*stored, *draft.written()]) if layout.open_ended else []
             reader = Reader(layout, source or sensor.settings.source, spellings, allow_partial=True)
             for piece in reader.file(file):
-                new, changed = _news(piece, [*stored, *draft.written], layout)
+                new, changed = _news(piece, [*stored, *draft.written(since=piece["time"].iloc[0])], layout)
                 counts.update(new=int(new.sum()), changed=int(changed.sum()))
                 if (new | changed).any():
-                    _check_space(workspace, piece, draft.written)
                     draft.add(piece if new.all() else piece[new | changed])
             if not reader.account.rows_kept:
                 causes = reader.account.lines_set_aside()["reason"]
@@ -115,10 +113,3 @@ def _news(incoming: pd.DataFrame, stored: Sequence[Partition], layout: Layout) -
     before = overlap.reindex(columns=incoming.columns).iloc[match[match >= 0]].set_axis(after.index)
     changed[after.index] = (after.notna() & after.ne(before)).any(axis=1)
     return match < 0, changed
-
-
-def _check_space(workspace: Workspace, rows: pd.DataFrame, drafted: Sequence[Partition]) -> None:
-    # Everything is stored twice: in data/, and in DVC's cache.
-    needed = 16 * rows.size + sum(partition.file.stat().st_size for partition in drafted)
-    if (free := shutil.disk_usage(workspace.root).free) < needed:
-        raise Refused(f"The disk has {free >> 20} MB free, and this ingest needs about {needed >> 20} MB more.")

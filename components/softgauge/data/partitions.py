@@ -1,6 +1,6 @@
 """A sensor's stored rows: Parquet files that are added and never changed. A later file's values win.
 
-    data/SENSOR/00000007.plant/0001_FIRST_LAST.parquet
+    data/SENSOR/00000007.plant/000001_FIRST_LAST.parquet
 
 Each ingest is a folder, which appears whole or not at all. A file's name gives its span of time, in microseconds,
 so that a night's work opens only the files that it overlaps.
@@ -9,8 +9,10 @@ so that a night's work opens only the files that it overlaps.
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +21,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from softgauge.errors import Refused
 from softgauge.exports.times import UTC_TIME
 from softgauge.sensor import Layout
 from softgauge.workspace import Workspace
@@ -61,24 +64,31 @@ def column_names(stored: Sequence[Partition]) -> list[str]:
 class Draft:
     """An ingest under way, outside data/, where it would become part of a snapshot."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self.written: list[Partition] = []
+    def __init__(self, folder: Path, writer: Executor) -> None:
+        self._folder, self._writer = folder, writer
+        self._added: list[Partition] = []
+        self._writing: Future[None] | None = None
 
     def add(self, rows: pd.DataFrame) -> None:
+        """The rows are compressed and written while the caller reads the next piece."""
+        needed = 16 * rows.size + sum(partition.file.stat().st_size for partition in self.written())
+        if (free := shutil.disk_usage(self._folder).free) < needed:  # DVC's cache will hold a copy of everything
+            raise Refused(f"The disk has {free >> 20} MB free, and this ingest needs about {needed >> 20} MB more.")
         first, last = (rows["time"].iloc[place].value // 1000 for place in (0, -1))
-        file = self._folder / f"{len(self.written) + 1:04d}_{first}_{last}.parquet"
-        self.written.append(Partition(file.name, file))
-        # A dictionary pays for converter counts and IDs, and costs time on measurements.
-        repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
-        rows.to_parquet(file, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd", use_dictionary=repetitive)
+        file = self._folder / f"{len(self._added) + 1:06d}_{first}_{last}.parquet"
+        self._added.append(Partition(file.name, file))
+        self._writing = self._writer.submit(_write, rows, file)
+
+    def written(self, since: pd.Timestamp | None = None) -> list[Partition]:
+        """Those that reach `since`, each complete on disk."""
+        wanted = _overlapping(self._added, since, None)
+        if self._writing and wanted[-1:] == self._added[-1:]:
+            self._writing.result()
+        return wanted
 
     def land(self, workspace: Workspace, sensor: str, simulated: bool) -> None:
-        if not self.written:
+        if not self.written():
             return
-        for partition in self.written:
-            with partition.file.open("rb+") as file:
-                os.fsync(file.fileno())
         number = 1 + max((int(stored.name.partition(".")[0]) for stored in partitions(workspace, sensor)), default=0)
         (workspace.data / sensor).mkdir(parents=True, exist_ok=True)
         self._folder.rename(workspace.data / sensor / f"{number:08d}.{'simulated' if simulated else 'plant'}")
@@ -86,9 +96,9 @@ class Draft:
 
 @contextmanager
 def drafting(workspace: Workspace) -> Iterator[Draft]:
-    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as scratch:
+    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as scratch, ThreadPoolExecutor(1) as writer:
         (folder := Path(scratch) / "ingest").mkdir()
-        yield Draft(folder)
+        yield Draft(folder, writer)
 
 
 def load(
@@ -126,7 +136,16 @@ def merge(tables: Iterable[pd.DataFrame], layout: Layout) -> pd.DataFrame:
         latest = table[repeated].groupby(layout.row_name, sort=False).last().copy().reset_index()
         table = pd.concat([table[~repeated], latest], ignore_index=True)
     # Copied into one block, so that a thousand sample columns act as one array from here on.
-    return table.sort_values(layout.row_name, ignore_index=True).copy()
+    columns = [*layout.known, *sorted(name for name in table.columns if name not in layout.known)]
+    return table[columns].sort_values(layout.row_name, ignore_index=True).copy()
+
+
+def _write(rows: pd.DataFrame, file: Path) -> None:
+    # A dictionary pays for converter counts and IDs, and costs time on measurements.
+    repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
+    rows.to_parquet(file, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd", use_dictionary=repetitive)
+    with file.open("rb+") as written:
+        os.fsync(written.fileno())
 
 
 def _overlapping(

@@ -75,7 +75,8 @@ class Reader:
                     raise Refused("line {} {}, and many more differ too.".format(*cells.broken[0]))
             if len(table := self._piece(cells)):
                 yield table
-        self._require({"time", *self._seen})
+        if self._seen:
+            self._require({"time", *self._seen})
 
     def _require(self, found: Iterable[str]) -> None:
         layout, found = self._layout, set(found)
@@ -174,7 +175,7 @@ class Reader:
                 numbers := self.converter.numbers(name, column, timed, None if name in layout.keys else cells.bad)
             ) is not None:
                 converted[name] = numbers.astype(layout.input_dtype, copy=False) if name in narrow else numbers
-        return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)))
+        return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)), copy=False)
 
     def _set_aside(self, table: pd.DataFrame, cells: Cells, reasons: dict[str, Mask]) -> pd.DataFrame:
         """The masks are over `table`'s rows, whose index counts `cells`'."""
@@ -230,6 +231,6 @@ class Reader:
     def _finish(self, table: pd.DataFrame) -> pd.DataFrame:
         layout = self._layout
         table = table[list(dict.fromkeys([*(name for name in self._layout.known if name in table), *table.columns]))]
-        table = table.astype({key: "int64" for key in layout.keys if key not in layout.text})
+        table = table.assign(**{key: table[key].astype("int64") for key in layout.keys if key not in layout.text})
         in_order = not layout.keys and table["time"].is_monotonic_increasing
         return table.reset_index(drop=True) if in_order else table.sort_values(layout.row_name, ignore_index=True)

@@ -130,7 +130,8 @@ def validate(folder: Path, publish: bool = True) -> None:
         suite = job.workspace.suite_file(job.brief.sensor)
         more = f" And {len(outcome.refusals) - 5} more rules." if len(outcome.refusals) > 5 else ""
         raise Refused(
-            " ".join(outcome.refusals[:5]) + more, f"{rows}Ingest corrected rows, or change the rule in {suite}."
+            " ".join(outcome.refusals[:5]) + more,
+            f"{rows}Ingest corrected rows, `exclude` the period in the sensor file, or edit {suite}.",
         )
     job.put_rows(outcome.screened.rows())
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
