@@ -27,6 +27,7 @@ from softgauge.settings import Source
 SIMULATED = "simulated"  # the column by which `softgauge simulate` marks its files
 # Beyond these, we are misreading a format, not meeting a row of units or totals.
 STRAY_ROWS, STRAY_SHARE = 3, 0.05
+WIDE_TABLE = 80  # columns. Beyond it pandas is quicker on one copied block than on an array for each
 _SERIES, _VALUE = "~series", "~value"
 
 
@@ -62,10 +63,8 @@ class Reader:
         readings = [name for name in self._layout.known if name not in layout.row_name]
         header = set(self._names.translate(sheet.header, remember=False))
         is_wide = bool(readings) and set(readings) - set(layout.labels) <= header and not header.isdisjoint(readings)
-        self.sheet, self.shape = (
-            sheet,
-            Shape(sheet, self._source, list(dict.fromkeys([*layout.keys, *layout.text])), is_wide),
-        )
+        own_columns = list(dict.fromkeys([*layout.keys, *layout.text]))
+        self.sheet, self.shape = sheet, Shape(sheet, self._source, own_columns, is_wide)
         if self.shape.layout == "wide" and "time" in header:
             self._require(header)  # now, rather than after a million rows
         for cells in self.shape.cells():
@@ -82,9 +81,8 @@ class Reader:
         layout, found = self._layout, set(found)
         missing = [name for name in layout.required if name not in found]
         lacks_only_readings = set(layout.row_name) <= found
-        late_labels = found.isdisjoint({*layout.inputs, *layout.optional} - set(layout.text)) and not found.isdisjoint(
-            layout.labels
-        )
+        has_no_input = found.isdisjoint({*layout.inputs, *layout.optional} - set(layout.text))
+        late_labels = has_no_input and not found.isdisjoint(layout.labels)
         some_series = self.shape.layout != "wide" and not found.isdisjoint(self._layout.known.keys() - layout.row_name)
         if missing and not (self._allow_partial and lacks_only_readings and (late_labels or some_series)):
             theirs = [self._source.columns.get(name, name) for name in missing]
@@ -106,7 +104,7 @@ class Reader:
             values = [column for name, column in columns.items() if name not in layout.text and self._wanted(name)]
             self.converter.decimal = find_decimal([cells.value] if cells.series is not None else values[:60])
         series = None if cells.series is None else cells.series.to_pandas()
-        time, reasons = self._times(cells, columns, series)
+        time, reasons = self._times(cells, series)
         if series is not None:
             is_marker = series.str.startswith("$RT_").to_numpy()
             reasons = {
@@ -138,16 +136,11 @@ class Reader:
         is_ours = name.startswith(("~", "__index_level_", "Unnamed: ")) or name == "time"
         return not is_ours and (name in self._layout.known or self._layout.open_ended)
 
-    def _times(
-        self, cells: Cells, columns: dict[str, Any], series: pd.Series | None
-    ) -> tuple[pd.Series, dict[str, Mask]]:
+    def _times(self, cells: Cells, series: pd.Series | None) -> tuple[pd.Series, dict[str, Mask]]:
         if cells.excel_time is not None:
             every = max(len(cells.line) // 200, 1)
-            days = (
-                read_numbers(cells.excel_time[::every], self.converter.decimal or find_decimal([cells.excel_time]))[0]
-                / 1e6
-            )
-            self.clock.learn_order(as_text(cells.time[::every]).to_pylist(), days)
+            microdays, _ = read_numbers(cells.excel_time[::every], find_decimal([cells.excel_time]))
+            self.clock.learn_order(as_text(cells.time[::every]).to_pylist(), microdays / 1e6)
         time, reasons = self.clock.read(cells.time, None if series is None else pd.factorize(series)[0])
         if reasons[UNREADABLE].any():
             rows = np.flatnonzero(reasons[UNREADABLE])
@@ -175,7 +168,7 @@ class Reader:
                 numbers := self.converter.numbers(name, column, timed, None if name in layout.keys else cells.bad)
             ) is not None:
                 converted[name] = numbers.astype(layout.input_dtype, copy=False) if name in narrow else numbers
-        return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)), copy=False)
+        return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)), copy=len(converted) > WIDE_TABLE)
 
     def _set_aside(self, table: pd.DataFrame, cells: Cells, reasons: dict[str, Mask]) -> pd.DataFrame:
         """The masks are over `table`'s rows, whose index counts `cells`'."""
