@@ -8,6 +8,8 @@ from common import prepared
 from softgauge.contest.split import NothingUnseen, plan_split
 from softgauge.contest.tuning import Effort, tune
 from softgauge.errors import Refused
+from softgauge.kinds import build_kind
+from softgauge.sensor import Simulation
 
 
 @pytest.fixture(scope="module")
@@ -45,6 +47,22 @@ def test_a_spent_budget_is_not_spent_again(strand, tmp_path):
     kind, _, _, material = strand
     first = search(strand, tmp_path / "journal", 3)[1]
     assert tune(kind.candidates()[:1], material, Effort(1e-6, math.inf), 0, tmp_path / "journal")[1] == first
+
+
+def test_forgetting_has_a_price_that_real_drift_can_pay():
+    def scores(change):
+        kind = build_kind({"kind": "loading"})
+        wagons = kind.simulate(Simulation(5000))
+        wagons.loc[:1500, "mass_t"] -= change
+        material, ridge = prepared({"kind": "loading"}, wagons)[3], kind.candidates()[0]
+        defaults = {name: dimension.default for name, dimension in ridge.space.items()}
+        return [material.try_out(ridge, defaults | {"history_share": share}, 0, math.inf, None) for share in (1.0, 0.5)]
+
+    whole, half = scores(0.0)
+    assert whole.score == pytest.approx(whole.validation_rmse)
+    assert half.score == pytest.approx(1.05 * half.validation_rmse)
+    whole, half = scores(0.03)
+    assert half.score < whole.score
 
 
 def test_poor_trials_are_pruned(strand, tmp_path):

@@ -26,6 +26,7 @@ RECENCY: dict[str, Range | Choice] = {
     "oldest_weight": Range(0.02, 1.0, 1.0, log=True),  # the newest row weighs 1
 }
 SCORING_SHARE = 0.1  # of a trial's time, kept for what follows the fit
+FORGETTING_ROWS = 150  # halving 1,500 rows must gain 10 % on validation
 FEWEST_TAUGHT = 500  # no window is shortened below this many rows
 
 
@@ -37,6 +38,7 @@ class Winner(BaseModel):
     lengths: dict[str, Length]
     seed: int
     validation_rmse: float
+    score: float  # the same, with the price of forgetting: what the search minimises
     half_widths: dict[str, list[float]]  # of the 90 % interval, by status
 
 
@@ -78,14 +80,28 @@ class Material:
         answered = np.isfinite(estimate.values).all(axis=1)
         if not answered.any() or answered.mean() < 0.5:
             raise Refused(f"{candidate.name} answered only {answered.sum()} of {len(truth)} validation rows.")
+        rmse = float(np.sqrt(np.mean((estimate.values - truth)[answered] ** 2)))
         return Winner(
             candidate=candidate.name,
             params=dict(params),
             lengths={stage: watched.length for stage, watched in watches.items()},
             seed=seed,
-            validation_rmse=float(np.sqrt(np.mean((estimate.values - truth)[answered] ** 2))),
+            validation_rmse=rmse,
+            score=rmse * (1 + self._price_of_forgetting(training)),
             half_widths=half_widths(estimate, truth, self.rows, training.validation),
         )
+
+    def _price_of_forgetting(self, training: Training) -> float:
+        """Validation rows follow the newest training rows, and so flatter a model that has dropped the older ones.
+
+        What it lost shows only when the plant next leaves its present state. As an estimate's variance does,
+        the price grows with the inverse of the rows that still count, so with a long history it is small.
+        """
+        weights = training.weights[training.taught]
+        available = int(
+            (self.split.training(self.labels, final=False) & np.isfinite(self.labels.values).all(axis=1)).sum()
+        )
+        return FORGETTING_ROWS * float((weights**2).sum() / weights.sum() ** 2 - 1 / available)
 
     def final(self, winner: Winner, recency: bool = True) -> Training:
         params = winner.params if recency else {}

@@ -52,7 +52,7 @@ class TrialRecord(BaseModel):
             candidate=candidate,
             number=trial.number,
             state=trial.state.name.lower(),
-            rmse=trial.value,
+            rmse=trial.user_attrs.get("winner", {}).get("validation_rmse"),
             seconds=trial.user_attrs.get("seconds", 0.0),
             params=trial.params,
             curve=trial.intermediate_values,
@@ -131,9 +131,7 @@ def tune(
         causes = {trial.user_attrs["failure"] for _, trial in finished if "failure" in trial.user_attrs}
         journal.unlink()  # so that the next run tries again
         raise Refused("No trial gave a model. " + " ".join(sorted(causes)))
-    winner = min(
-        (Winner.model_validate(trial.user_attrs["winner"]) for trial in complete), key=lambda w: w.validation_rmse
-    )
+    winner = min((Winner.model_validate(trial.user_attrs["winner"]) for trial in complete), key=lambda w: w.score)
     finished.sort(key=lambda pair: pair[1].datetime_complete or 0)
     return winner, [TrialRecord.of(entrant.candidate.name, trial) for entrant, trial in finished]
 
@@ -165,7 +163,7 @@ def _run_trial(entrant: _Entrant, material: Material, seed: int, allowance: floa
     try:
         winner = material.try_out(entrant.candidate, trial.params, seed, allowance, _pruner(trial, leader))
         trial.set_user_attr("winner", winner.model_dump(mode="json"))
-        error = winner.validation_rmse
+        error = winner.score
     except optuna.TrialPruned:
         state = TrialState.PRUNED
     except Refused as refusal:  # these rows do not suit these parameters; any other error is a fault, and ends the run
