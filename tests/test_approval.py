@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from pandas.testing import assert_frame_equal
 
+from softgauge.errors import Fault
 from softgauge.registry.approval import carry_out_requests
 from softgauge.registry.ledger import Ledger, open_ledger
 
@@ -23,7 +24,7 @@ def actions(plant):
 
 
 def third_version(plant):
-    plant.feed("loading", rows=6000, seed=2, start="2026-03-01")
+    plant.feed("loading", rows=16_000, seed=2, start="2026-03-01", drift=2)
     assert plant.retrain("loading").outcome == "challenger"
 
 
@@ -88,8 +89,7 @@ def test_a_stale_approval_is_refused_and_force_needs_a_reason(contested):
 
 
 def test_of_two_approvals_at_once_exactly_one_wins(contested):
-    contested.feed("loading", rows=16_000, seed=2, start="2026-03-01", drift=2)
-    assert contested.retrain("loading").outcome == "challenger"
+    third_version(contested)
     racing = {v: subprocess.Popen(contested.command("approve", "loading", v), stderr=subprocess.PIPE) for v in (2, 3)}
     errors = {version: process.communicate()[1] for version, process in racing.items()}
     statuses = {process.returncode: version for version, process in racing.items()}
@@ -131,9 +131,39 @@ def test_an_alias_moved_by_hand_is_recorded_and_flagged(contested):
     assert contested.run("rollback", "loading")["champion"] == 1
 
 
-def test_a_vanished_champion_is_an_error_until_a_person_acts(contested):
-    from softgauge.errors import Fault
+def test_moving_an_alias_by_hand_replays_no_request_and_lifts_no_rejection(contested):
+    registry = contested.registry("loading")
 
+    def move(*versions):
+        for version in versions:
+            registry.point("champion", version)
+            contested.run("status")
+
+    registry.tag(2, {"approval": "approved", "approved_by": "shift lead"})
+    move(2, 1)
+    assert (promote(contested), contested.aliases("loading")[0]) == ([], 1)
+    contested.run("reject", "loading", 2)
+    move(2, 1)
+    assert "rejected" in contested.refusal("approve", "loading", 2)
+
+
+def test_an_earlier_approver_does_not_sign_a_later_decision(contested):
+    contested.run("approve", "loading", 2, "--by", "day shift")
+    contested.run("rollback", "loading")
+    contested.registry("loading").tag(2, {"approval": "rejected"})
+    assert promote(contested) == [("rejected", "unknown", "unknown")]
+
+
+def test_a_first_champion_that_no_longer_loads_can_be_withdrawn(contested):
+    run = contested.registry("loading").version(1).run_id
+    next(contested.workspace.mlruns.glob(f"artifacts/*/{run}/**/bundle.json")).unlink()
+    with pytest.raises(Fault, match="softgauge rollback loading"):
+        contested.retrain("loading", seed=5)
+    assert contested.run("rollback", "loading")["champion"] is None
+    assert contested.retrain("loading", seed=5).outcome == "challenger"
+
+
+def test_a_vanished_champion_is_an_error_until_a_person_acts(contested):
     registry = contested.registry("loading")
     registry.point("champion", None)
     assert "vanished" in contested.run("status")["loading"]["problems"][0]

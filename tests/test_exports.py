@@ -45,6 +45,7 @@ SAME = {
     "german": "sep=;\nZeit;Flow [t/h];Top Temp [°C]\r17.03.2026 13:58:00;1.012,5;-0,25\r17.03.2026 13:59:00;998;Bad Input\r",
     "tabs, newest first": "top_temp\tflow\tTimestamp\nNULL\t998\t2026/3/17 13:59\n−0.25\t1,012.5\t2026/3/17 13:58\n",
     "date and time apart": "Date,Time,flow,top_temp,\n3/17/2026,1:58 PM,1012.5 t,(0.25),\n3/17/2026,1:59 PM,998 t,,\n",
+    "datum and uhrzeit": "Datum;Uhrzeit;flow;top_temp\n17.03.2026;13:58;1012,5;-0,25\n17.03.2026;13:59;998;\n",
     "a message with a line break": 'time,flow,top_temp\n1773755880,1012.5,-.25\n1773755940,998,"No good\ndata"\n',
     "junk": "time,flow,top_temp\n46098.581944,1012.5,-2.5E-1\n46098.582639,998,3.1e+28\n",
     "ignition, wide": "t_stamp,[default]Flow,[default]Area/Top_Temp\nTue Mar 17 13:58:00 UTC 2026,1000,-0.25\n"

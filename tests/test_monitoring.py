@@ -92,3 +92,14 @@ def test_the_inbox_takes_finished_files_and_leaves_the_rest(plant):
     assert "bad.csv" in refused[0]
     assert collect(cut_csv=header + "".join(lines[100:200])) == ([], 300)
     assert len(list(folder.iterdir())) == 5
+
+
+def test_a_file_that_lands_late_does_not_undo_a_newer_correction(plant):
+    plant.add("tank", 'kind = "forecast"\nperiod = "1h"\ntarget = "y"')
+    for age, row in ((90, "02/03/2026 10:00,999"), (60, "2026-03-02 10:00,5")):
+        (file := plant.workspace.inbox("tank") / f"{age}.csv").write_text(f"time,y\n{row}\n")
+        os.utime(file, (time.time() - age,) * 2)
+    assert len(inbox.collect(plant.workspace, read_sensor(plant.workspace, "tank"))) == 1
+    plant.edit("tank", suffix='[source]\ndate_order = "day-first"')
+    assert inbox.collect(plant.workspace, read_sensor(plant.workspace, "tank")) == []
+    assert (plant.table("export", "tank")["y"].tolist(), inbox.refusals(plant.workspace, "tank")) == ([5], [])

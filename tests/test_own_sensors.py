@@ -50,6 +50,22 @@ def test_draft_writes_down_the_exports_habits(plant, tmp_path):
     assert "--source KEY=VALUE" in plant.refusal("draft", "estimate", file)
 
 
+def test_jitter_is_named_and_draft_moves_the_periods_ends_away_from_it(plant):
+    strand = plant.simulate("btp", rows=1500)
+    strand["time"] += pd.to_timedelta(np.random.default_rng(0).integers(-300, 300, 1500), unit="ms")
+    plant.ingest("btp", strand)
+    assert "`offset`" in plant.retrain("btp", trials=1).warnings[-1]
+    assert from_draft_to_champion(plant, "btp", plant.save(strand))["offset"] == "30s"
+    assert len(plant.table("export", "own")) == 1500
+
+
+def test_sparse_labels_are_looked_for_beyond_the_newest_rows(plant):
+    plant.add("lab", 'kind = "estimate"\nperiod = "1min"\ntarget = "y"\n[search]\nhistory_rows = 1000')
+    rows = plant.simulate("lab", rows=30_000)
+    plant.ingest("lab", rows.assign(y=rows["y"].where(rows.index % 100 == 0)))
+    assert plant.retrain("lab").outcome == "challenger"
+
+
 @pytest.mark.parametrize("delay", ["", 'label_delay = "3h"'])
 def test_sparse_lab_labels_are_used_no_earlier_than_their_delay(plant, delay):
     plant.add("lab", f'kind = "estimate"\nperiod = "10min"\ntarget = "y"\n{delay}')

@@ -47,6 +47,21 @@ def test_only_gaps_up_to_the_bridge_are_held_over_and_never_a_stop(strand):
     assert screen(kind, stored, []).usable[98:103].tolist() == [True, False, False, False, True]
 
 
+def test_tags_logged_one_by_one_and_a_dead_thermocouple_do_not_refuse_the_run(strand):
+    strand.loc[850:, "box_20"] = 0.0
+    long = strand.melt("time", var_name="tag")
+    long["time"] -= pd.to_timedelta(pd.factorize(long["tag"])[0] * 100, unit="ms")
+    kind = build_kind(BTP)
+    outcome = validate(kind, stored_form(kind, long), {"expectations": kind.rules()})
+    assert (outcome.refusals, outcome.screened.usable.sum()) == ([], 1000)
+    assert (
+        live(long[long["time"] <= strand["time"][99]].pivot(index="time", columns="tag", values="value"))[
+            "status"
+        ].iloc[-1]
+        == "ok"
+    )
+
+
 def test_faulty_sensors_are_named_with_their_periods_and_set_points_are_not(strand):
     strand.loc[300:399, "box_21"] = strand.loc[299, "box_21"]
     strand.loc[500, "box_18"] += 200

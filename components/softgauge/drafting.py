@@ -75,7 +75,21 @@ def _timing(table: pd.DataFrame, numbers: pd.DataFrame, fastest: str) -> list[Li
         unit = next(unit for unit in ("h", "min", "s", "ms") if unit == "ms" or not step % duration(f"1{unit}"))
         period = f"{step / duration(f'1{unit}'):g}{unit}"
     lines: list[Line] = [("period", period, "faster readings are averaged")]
-    missing = table["time"].dt.ceil(duration(period)).drop_duplicates().diff() / duration(period) - 1
+    half = duration(period) / 2
+
+    def empty_periods(times: pd.Series) -> pd.Series:
+        return pd.Series(times.dt.ceil(2 * half).drop_duplicates().diff().to_numpy() / (2 * half).to_numpy() - 1)
+
+    missing, shifted = empty_periods(table["time"]), empty_periods(table["time"] - half)
+    if missing.between(1, 5).mean() > 0.01 + 2 * shifted.between(1, 5).mean():
+        lines.append(
+            (
+                "offset",
+                f"{half.total_seconds():g}s",
+                "stamps jitter around the round times, so periods end between them",
+            )
+        )
+        missing = shifted
     if missing.between(1, 5).mean() > 0.01:
         lines.append(("bridge", 5, "rows come irregularly: this many missing periods are held over"))
     return lines

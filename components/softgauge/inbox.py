@@ -6,6 +6,7 @@ Files stay where they are, and one is read again when it changes. So an export t
 from __future__ import annotations
 
 import logging
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +17,6 @@ from softgauge.catalog import read_sensor
 from softgauge.data.partitions import partitions
 from softgauge.errors import Refused
 from softgauge.sensor import Sensor
-from softgauge.settings import OPERATIONAL
 from softgauge.workspace import Workspace, written_whole
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,6 @@ _TEMPORARY = (".tmp", ".part", ".partial", ".filepart", ".crdownload", ".lock")
 
 class Seen(BaseModel):
     stamp: tuple[int, int]  # size and time of change
-    settings: str  # a refused file is tried again when they change
     refusal: str | None = None
 
 
@@ -56,32 +55,32 @@ def refusals(workspace: Workspace, sensor: str) -> list[str]:
 
 
 def collect(workspace: Workspace, sensor: Sensor) -> list[str]:
-    """Returns why any new file was refused. One such file holds up no other."""
+    """Returns any new refusals. A refused file holds up no other, and is tried again each time."""
     from softgauge.data.ingest import ingest
 
-    settings, refused = sensor.settings.model_dump_json(exclude={*OPERATIONAL, "search", "gate"}), []
+    refused = []
     with workspace.lock(f"inbox-{sensor.name}"):
         files, seen = waiting(workspace, sensor.name), _read_seen(workspace, sensor.name)
         seen = {file.name: seen[file.name] for file in files if file.name in seen}
-        fresh = [file for file in files if not _is_done(seen.get(file.name), file, settings)]
-        for file, stamp in _finished(fresh).items():
-            refusal = None
+        done = {file for file in files if seen.get(file.name) == Seen(stamp=_stamp(file))}
+        ready, overtaken = _finished([file for file in files if file not in done]), False
+        for file in files:
+            # Once an older file has landed late, the newer ones are read again, so that their corrections still win.
+            if file not in ready and not (overtaken and file in done):
+                continue
+            now = Seen(stamp=ready.get(file) or seen[file.name].stamp)
             try:
-                done = ingest(workspace, sensor, [file])
-                log.info(
-                    "%s: %s gave %d new rows, %d set aside", sensor.name, file.name, done.rows_new, done.rows_set_aside
-                )
+                added = ingest(workspace, sensor, [file])
+                log.info("%s: %s gave %d new rows", sensor.name, file.name, added.rows_new)
+                overtaken = True
             except Refused as error:
-                refused.append(refusal := str(error))
-                log.warning("%s: %s", sensor.name, refusal)
-            seen[file.name] = Seen(stamp=stamp, settings=settings if refusal else "", refusal=refusal)
+                now.refusal = str(error)
+                log.warning("%s: %s", sensor.name, error)
+                refused += [now.refusal] if seen.get(file.name) != now else []
+            seen[file.name] = now
             with written_whole(_seen_file(workspace, sensor.name)) as draft:
                 draft.write_bytes(_SEEN.dump_json(seen))
     return refused
-
-
-def _is_done(seen: Seen | None, file: Path, settings: str) -> bool:
-    return seen is not None and seen.stamp == _stamp(file) and (not seen.refusal or seen.settings == settings)
 
 
 def _finished(files: list[Path]) -> dict[Path, tuple[int, int]]:
@@ -102,6 +101,8 @@ def _finished(files: list[Path]) -> dict[Path, tuple[int, int]]:
 
 def _has_its_ending(file: Path) -> bool:
     """A text file cut in the middle of a number would parse, and give a wrong value."""
+    if not os.access(file, os.R_OK):
+        return True  # for `ingest` to refuse
     with file.open("rb") as content:
         content.seek(max(_stamp(file)[0] - 4, 0))
         ending = content.read()

@@ -5,7 +5,7 @@ from typing import Any, Literal
 Rule = dict[str, Any]
 Severity = Literal["critical", "warning"]
 
-HELD_COVERAGE = 0.5  # for inputs whose gaps are held over or stood in for
+HELD_COVERAGE = 0.05  # for inputs whose gaps are held over or stood in for: the share of usable rows judges the rest
 USABLE = "row_usable"  # 1 where a row survives screening and repair, else 0
 
 

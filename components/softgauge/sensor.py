@@ -224,6 +224,10 @@ class Kind(ABC, Generic[S]):
         """One row for each prediction. Events keep their own times."""
         return table
 
+    def examples_in(self, table: pd.DataFrame) -> int:
+        """About how many rows to learn from these stored rows will give."""
+        return len(table)
+
     def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
         """Cells that are within their limits and suspect all the same, by a word for the fault."""
         return {}

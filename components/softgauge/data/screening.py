@@ -13,6 +13,7 @@ from softgauge.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
 from softgauge.sensor import Kind, Layout
 from softgauge.settings import Settings
 
+_IDLE = "~idle"
 _BLANKED = "~blanked"  # the first limit that an input broke
 _BLANKED_LABEL = "~blanked_label"
 
@@ -20,7 +21,8 @@ _BLANKED_LABEL = "~blanked_label"
 @dataclass(frozen=True)
 class Screened:
     table: pd.DataFrame  # every aligned row, usable or not
-    measures: dict[str, pd.Series]  # for the rows as they came
+    measures: dict[str, pd.Series]
+    idle: pd.Series  # the plant was not running
     kind: Kind[Settings]
     measured: pd.DataFrame  # the aligned rows before any repair
     suspect: dict[str, pd.DataFrame]  # their cells, by fault
@@ -30,7 +32,9 @@ class Screened:
         return self.table[SET_ASIDE] == ""
 
     def rows(self) -> Rows:
-        table = self.table[self.usable].drop(columns=[SET_ASIDE, _BLANKED, _BLANKED_LABEL]).reset_index(drop=True)
+        table = (
+            self.table[self.usable].drop(columns=[SET_ASIDE, _IDLE, _BLANKED, _BLANKED_LABEL]).reset_index(drop=True)
+        )
         return Rows(table.assign(**{RUN: self.kind.runs(table)}))
 
     def findings(self) -> pd.DataFrame:
@@ -73,7 +77,7 @@ class Screened:
         return pd.concat(found).sort_values("rows", ascending=False, kind="stable", ignore_index=True)
 
 
-def idle(kind: Kind[Settings], table: pd.DataFrame) -> pd.Series:
+def _idle(kind: Kind[Settings], table: pd.DataFrame) -> pd.Series:
     """For each row, why the plant does not count as running, or ""."""
     settings, reasons = kind.settings, pd.Series("", index=table.index, dtype="str")
     for period in settings.exclude:
@@ -99,12 +103,11 @@ def screen(
     two_sided: bool = False,
     rejected: pd.Series | None = None,
 ) -> Screened:
-    """`rejected` gives reasons for rows that the caller has already ruled out."""
+    """`rejected` gives reasons for aligned rows that the caller has already ruled out."""
     layout = kind.layout
     no_reason = pd.Series("", index=table.index, dtype="str")
-    set_aside = idle(kind, table)
-    set_aside = set_aside if rejected is None else set_aside.where(set_aside != "", rejected)
-    notes = {SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
+    set_aside = _idle(kind, table)
+    notes = {_IDLE: set_aside, SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
 
     # Before aligning: averaged with its neighbours, a spike would pass.
     table = table.copy(deep=False)
@@ -120,11 +123,14 @@ def screen(
         notes[note] = _add_reason(notes[note], broken, limit.complaint())
         if note != SET_ASIDE and broken.any():
             table[limit.column] = table[limit.column].mask(broken)
-    measures = kind.measures(table)
-    for limit in (limit for limit in limits if limit.column in measures):
-        notes[SET_ASIDE] = _add_reason(notes[SET_ASIDE], limit.broken_by(measures[limit.column]), limit.complaint())
+    aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1)).copy()
 
-    aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1))
+    # After aligning: where tags are logged one by one, a row as it came holds only one of them.
+    measures, set_aside = kind.measures(aligned), aligned[SET_ASIDE]
+    for limit in (limit for limit in limits if limit.column in measures):
+        set_aside = _add_reason(set_aside, limit.broken_by(measures[limit.column]), limit.complaint())
+    aligned[SET_ASIDE] = set_aside if rejected is None else set_aside.where(set_aside != "", rejected)
+
     inputs, sound = layout.readings(aligned), aligned
     if (aligned[SET_ASIDE] != "").any():  # so that no neighbour is judged by them, or filled from them
         sound = aligned.copy()
@@ -132,7 +138,7 @@ def screen(
     suspect = kind.faults(sound, two_sided=two_sided)
     mended = kind.repair(sound, suspect, two_sided=two_sided).copy()
     explained = _explain(layout, sound, mended, suspect, limits)
-    return Screened(mended.assign(**explained), measures, kind, aligned[table.columns], suspect)
+    return Screened(mended.assign(**explained), measures, aligned[_IDLE] != "", kind, aligned[table.columns], suspect)
 
 
 def _explain(

@@ -9,17 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import great_expectations as gx
-import numpy as np
 import pandas as pd
 from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
 from softgauge.data import data_docs
-from softgauge.data.screening import Screened, idle, screen
+from softgauge.data.screening import Screened, screen
 from softgauge.data.suite import Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
-from softgauge.rows import nanoseconds
 from softgauge.rules import USABLE, Rule
 from softgauge.sensor import Kind
 from softgauge.settings import Settings
@@ -43,16 +41,14 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
         raise Refused("It has no data yet.", "Add an export with `softgauge ingest`.")
     limits = limits_of(suite)
     screened = screen(kind, table, limits, two_sided=True)
-    usable = screened.usable.to_numpy(dtype=float)
-    if len(usable) != len(table):  # several readings were averaged into each aligned row
-        usable = usable[np.searchsorted(nanoseconds(screened.table["time"]), nanoseconds(table["time"]))]
-    judged = pd.concat([table, pd.DataFrame({**screened.measures, USABLE: usable})], axis=1)
-    judged = judged[idle(kind, table) == ""]  # a shutdown's readings break limits, and are no fault of the data
+    derived = pd.DataFrame({**screened.measures, USABLE: screened.usable.astype(float)})
+    # A shutdown's readings break limits, and are no fault of the data.
+    judged = pd.concat([kind.align(table), derived], axis=1)[~screened.idle]
 
     refusals: list[str] = []
     warnings: list[str] = []
     results = []
-    rejected = pd.Series("", index=table.index, dtype="str")
+    rejected = pd.Series("", index=derived.index, dtype="str")
     for rule, result in zip(rules, _run(expectations, judged, docs), strict=True):
         found = result.result
         results.append({**rule, "success": bool(result.success), "found": _describe(rule, found, judged)})

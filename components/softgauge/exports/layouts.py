@@ -20,6 +20,10 @@ from softgauge.exports.influx import influx_records, is_influx
 from softgauge.exports.numbers import as_text, is_text
 from softgauge.settings import LayoutName, Source
 
+MOST_KEY_COLUMNS = 100
+_DAY = re.compile(r"\d{1,4}[-/.年 ]\w{1,9}[-/.月 ]\d{1,4}日?")
+_CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?")
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -102,14 +106,14 @@ class Shape:
                 f"it lacks the column {mapped or 'time'}; it has {name_some(filter(None, header))}.",
                 "Map `time` under [source.columns] in the sensor file. If those names are garbled, set `encoding`.",
             )
-        day = names.find(header, ["date", "datum", "日期"])
-        clocks = grid.columns[place].cast(pa.string()).drop_null()[:20].to_pylist()
-        if day not in {None, place} and any(re.match(r"\s*\d\d?:\d\d", cell) for cell in clocks):
-            assert day is not None
-            return pc.binary_join_element_wise(as_text(grid.columns[day]), as_text(grid.columns[place]), " "), {
-                place,
-                day,
-            }
+        # The date and the clock may each have a column, under any names.
+        samples = [column.drop_null()[:20].cast(pa.string()).to_pylist() for column in grid.columns[:MOST_KEY_COLUMNS]]
+        days, clocks = (
+            [at for at, cells in enumerate(samples) if _mostly(pattern, cells)] for pattern in (_DAY, _CLOCK)
+        )
+        if days and clocks and place in [*days, *clocks]:
+            pair = [place if place in found else found[0] for found in (days, clocks)]
+            return pc.binary_join_element_wise(*(as_text(grid.columns[at]) for at in pair), " "), set(pair)
         return grid.columns[place], {place}
 
     def _pairs(self) -> dict[int, str]:
@@ -169,6 +173,10 @@ class Shape:
                 "List the good ones as `good` under [source] in the sensor file.",
             )
         return self.good
+
+
+def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(cell.strip())) for cell in cells) > len(cells)
 
 
 def _holds_dates(column: Any) -> bool:

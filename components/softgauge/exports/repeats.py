@@ -28,7 +28,7 @@ def settle_repeats(table: pd.DataFrame, name: list[str]) -> tuple[pd.DataFrame, 
     stream = [table[column] for column in name[1:]] or np.zeros(len(table))
     steps = table["time"].groupby(stream).diff().dt.total_seconds().abs()
     together = ((steps[distinct.index] == 0) | ~group.duplicated()).groupby(group).transform("all")
-    is_fast = not steps[steps > 0].median() > SHARED_STAMP_SECONDS
+    is_fast = steps[steps > 0].median() <= SHARED_STAMP_SECONDS
     conflicting = disagree & ~(together & is_fast)
     superseded = group.duplicated(keep="last") & ~conflicting
 

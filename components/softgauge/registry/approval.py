@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+from contextlib import suppress
 from dataclasses import dataclass
 
 from softgauge.errors import Refused, SoftgaugeError
@@ -71,9 +72,9 @@ def rollback(ledger: Ledger, who: Decider, reason: str = "", to: int | None = No
         raise Refused(
             f"{ledger.sensor} cannot roll back to version {to}.", f"Its earlier champions are: {earlier or 'none'}."
         )
-    if not earlier and not ledger.vanished:
+    if not earlier and not ledger.vanished and (history.champion is None or _loads(ledger, history.champion)):
         raise Refused(f"{ledger.sensor} has no earlier champion to return to.")
-    # With the champion gone and none before it, this is how a person confirms a start from nothing.
+    # With the champion gone or broken, and none before it, this is how a person confirms a start from nothing.
     target = to or (earlier[-1] if earlier else None)
     if target is not None:
         _prove_loads(ledger, target, "cannot be returned to; name an earlier one with --to")
@@ -96,7 +97,10 @@ def carry_out_requests(ledger: Ledger) -> list[Event]:
             event = (approve if request == "approved" else reject)(ledger, version, who, reason)
         except SoftgaugeError as refusal:
             event = ledger.record("refused", version, warning=refusal.headline, **_signed(who, reason))
-        events += [event] if event else []
+        if event:
+            events.append(event)
+        else:  # it serves already, through an alias moved by hand. Left standing, the request would return one day
+            ledger.registry.tag(version, {"approval": "moved_by_hand"})
     return events
 
 
@@ -104,6 +108,12 @@ def _signed(who: Decider, reason: str) -> dict[str, str]:
     if len(reason) > LONGEST_REASON:
         raise Refused(f"The reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}.")
     return {"by": who.name, "identity": who.identity, "reason": reason}
+
+
+def _loads(ledger: Ledger, version: int) -> bool:
+    with suppress(SoftgaugeError):
+        return bool(ledger.registry.predictor(version))
+    return False
 
 
 def _prove_loads(ledger: Ledger, version: int, consequence: str) -> None:

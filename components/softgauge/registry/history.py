@@ -66,8 +66,8 @@ class History:
 
     def standing(self, version: int) -> Event | None:
         """The last decision about a version."""
-        about = (event for event in reversed(self.events) if event.version == version and event.action != "refused")
-        last = next(about, None)
+        decisions = (event for event in reversed(self.events) if event.action not in {"refused", "moved_by_hand"})
+        last = next((event for event in decisions if event.version == version), None)
         return None if last is None or last.action == "contested" else last
 
     def contests_against(self, champion: int | None) -> int:

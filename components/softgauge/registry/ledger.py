@@ -123,7 +123,9 @@ class Ledger:
             return
         if event.contest:  # the number exists only now, and the pyfunc reports it with each prediction
             self.registry.client.log_text(event.contest.run_id, str(event.version), f"{BUNDLE}/version.txt")
-        elif event.action != "moved_by_hand":
+        else:
             # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
             tags = {"approval": event.action, "approval_note": event.warning or event.reason}
             self.registry.tag(event.version, tags | ({"approved_by": event.by} if event.action == "approved" else {}))
+            # Left there, this decision's name and reason would sign the next one.
+            self.registry.untag(event.version, ["reason"] if event.action == "approved" else ["reason", "approved_by"])

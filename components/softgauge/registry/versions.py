@@ -58,6 +58,10 @@ class Registry:
         for key, value in tags.items():
             self.client.set_model_version_tag(self.sensor, str(version), key, value)
 
+    def untag(self, version: int, keys: list[str]) -> None:
+        for key in self.version(version).tags.keys() & set(keys):
+            self.client.delete_model_version_tag(self.sensor, str(version), key)
+
     @contextmanager
     def artifact(self, version: int, path: str) -> Iterator[Path]:
         """A local copy of one of a version's files or folders."""

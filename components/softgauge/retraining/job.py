@@ -23,6 +23,7 @@ from softgauge.settings import Settings
 from softgauge.workspace import Workspace
 
 T = TypeVar("T")
+MOST_CELLS = 30_000_000
 Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
 
 
@@ -91,7 +92,12 @@ class Job:
         files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).partitions
         if since is not None:
             return partitions.load(files, self.kind.layout, since, until)
-        return partitions.load_latest(files, self.kind.layout, self.kind.settings.search.history_rows)
+        wanted = self.kind.settings.search.history_rows
+        table = partitions.load_latest(files, self.kind.layout, wanted)
+        if len(table) >= wanted:  # fast readings and sparse labels give fewer examples than rows, so read further back
+            needed = min(wanted * len(table) // max(self.kind.examples_in(table), 1), MOST_CELLS // len(table.columns))
+            return partitions.load_latest(files, self.kind.layout, needed) if needed > len(table) else table
+        return table
 
     def put_rows(self, rows: Rows) -> None:
         rows.table.to_feather(self.folder / "rows.feather", compression="uncompressed")

@@ -17,10 +17,11 @@ from softgauge.contest.split import NothingUnseen, plan_split
 from softgauge.data import partitions, snapshots
 from softgauge.data.suite import read_suite
 from softgauge.data.writing import write_table
-from softgauge.errors import Refused, suggest
+from softgauge.errors import Fault, Refused, suggest
 from softgauge.kinds import build_kind
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
+from softgauge.rows import Rows
 from softgauge.sensor import Candidate, Kind
 from softgauge.settings import OPERATIONAL, Settings
 from softgauge.workspace import Workspace
@@ -28,6 +29,7 @@ from softgauge.workspace import Workspace
 log = logging.getLogger(__name__)
 
 SHORTEST_DROPOUT = 3  # rows
+SHORTEST_USUAL_RUN = 15
 MOST_NAMED = 12
 
 
@@ -106,13 +108,13 @@ def validate(folder: Path, publish: bool = True) -> None:
     docs = job.workspace.data_docs(job.brief.sensor) if publish else None
     outcome = validation.validate(job.kind, job.table(), job.brief.suite, docs)
     findings = outcome.screened.findings()
-    periods = outcome.screened.faulty_periods()
+    rows, periods = outcome.screened.rows(), outcome.screened.faulty_periods()
     counts = findings.groupby(["action", "reason"]).size().sort_values(ascending=False).reset_index(name="rows")
     summary = ValidationSummary(
         rows=len(outcome.screened.table),
         usable=int(outcome.screened.usable.sum()),
         findings=counts.to_dict("records"),
-        warnings=outcome.warnings + _name_faults(periods),
+        warnings=outcome.warnings + _name_faults(periods) + _name_fragments(rows),
         refusals=outcome.refusals,
         rules=outcome.results,
     )
@@ -126,14 +128,14 @@ def validate(folder: Path, publish: bool = True) -> None:
         shutil.copy(listed_in, job.kept / "findings.csv")
         shutil.copy(listed_in.with_name("faults.csv"), job.kept)
     if outcome.refusals:
-        rows = f"The rows are listed in {listed_in}. " if len(findings) else ""
+        listing = f"The rows are listed in {listed_in}. " if len(findings) else ""
         suite = job.workspace.suite_file(job.brief.sensor)
         more = f" And {len(outcome.refusals) - 5} more rules." if len(outcome.refusals) > 5 else ""
         raise Refused(
             " ".join(outcome.refusals[:5]) + more,
-            f"{rows}Ingest corrected rows, `exclude` the period in the sensor file, or edit {suite}.",
+            f"{listing}Ingest corrected rows, `exclude` the period in the sensor file, or edit {suite}.",
         )
-    job.put_rows(outcome.screened.rows())
+    job.put_rows(rows)
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
     log.info("%s: %s rows pass %d rules%s", job.brief.sensor, f"{summary.usable:,}", len(summary.rules), actions)
     for warning in summary.warnings:
@@ -149,6 +151,13 @@ def _name_faults(periods: pd.DataFrame) -> list[str]:
         when = f"at {start:%F %T}" if start == end else f"from {start:%F %T} to {end:%F %T}"
         named.append(f"{column}: {fault} {when} UTC" + f", and {len(own) - 1:,} more times" * (len(own) > 1) + ".")
     return named
+
+
+def _name_fragments(rows: Rows) -> list[str]:
+    runs = int((rows.history.position == 0).sum())
+    if runs < 10 or len(rows) > SHORTEST_USUAL_RUN * runs:
+        return []
+    return [f"Gaps break the rows into {runs:,} short stretches. If stamps are irregular, see `bridge` and `offset`."]
 
 
 def label(folder: Path) -> None:
@@ -168,6 +177,7 @@ def split(folder: Path) -> Result | None:
     comparable, until = {}, {}
     for role, (version, contest) in contests.items():
         if contest and contest.label_definition == digest(labels.definition):
+            _prove_loads(ledger, role, version)
             comparable[role], until[role] = version, pd.Timestamp(contest.fitted_until).value
     try:
         planned = plan_split(rows, labels, kind.holdout_units, until.pop("champion", None), list(until.values()))
@@ -180,3 +190,12 @@ def split(folder: Path) -> Result | None:
     job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
     log.info("%s: the last %s rows are held out", job.brief.sensor, f"{len(planned.holdout(rows, labels)):,}")
     return None
+
+
+def _prove_loads(ledger: Ledger, role: str, version: int) -> None:
+    """Now, rather than after the search."""
+    try:
+        ledger.registry.predictor(version)
+    except Fault as fault:
+        command = f"rollback {ledger.sensor}" if role == "champion" else f"reject {ledger.sensor} {version}"
+        raise Fault(fault.headline, f"Restore mlruns/ from a backup, or run `softgauge {command}`.") from fault

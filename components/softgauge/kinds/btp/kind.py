@@ -44,12 +44,15 @@ class Btp(Forecasting[BtpSettings]):
         return [
             *rules.enough_rows(200),
             rules.between("hottest_box", 150, None, "A strand that is burning. Cooler rows are a stop.", mostly=0.8),
-            *(rules.between(box, 5, 750, exhaust) for box in boxes),
+            *(rules.between(box, 5, 750, exhaust, mostly=0.75) for box in boxes),
             *(rules.present(name, rules.HELD_COVERAGE) for name in dict.fromkeys([*boxes, *self.layout.inputs])),
         ]
 
     def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
-        return {"hottest_box": table[self.settings.windboxes.fitted].max(axis=1)}
+        fitted = table[self.settings.windboxes.fitted]
+        return {
+            "hottest_box": fitted.max(axis=1).where(fitted.notna().mean(axis=1) >= 0.8)
+        }  # or the hot ones may be absent
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         boxes = self.settings.windboxes

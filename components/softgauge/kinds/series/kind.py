@@ -30,6 +30,7 @@ DSTED_SPACE: dict[str, Range | Choice] = {
 
 class SeriesSettings(Settings):
     period: Duration = "1min"
+    offset: Duration | None = None  # of the periods' ends from the round times
     inputs: list[str] | None = None
     window: int = Field(default=40, ge=2, le=1000)  # periods that a network reads
     hold: int = Field(default=5, ge=0)  # periods for which a missing input keeps its last value
@@ -64,7 +65,7 @@ class SeriesKind(Kind[S]):
 
     def align(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
-        ends = table["time"].dt.ceil(self.period)
+        ends = self._period_ends(table["time"])
         notes = [name for name in table.columns if table[name].dtype == "str"]
         if ends.duplicated().any():
             means = table.drop(columns=["time", *notes]).groupby(ends).mean()
@@ -80,6 +81,13 @@ class SeriesKind(Kind[S]):
             added = pd.DataFrame({"time": table["time"].iloc[np.repeat(bridged, steps)] - back * self.period})
             table = pd.concat([table, added.astype(table["time"].dtype)]).sort_values("time", ignore_index=True)
         return table.fillna(dict.fromkeys(notes, ""))
+
+    def _period_ends(self, times: pd.Series) -> pd.Series:
+        offset = duration(self.settings.offset or "0s")
+        return pd.Series((times - offset).dt.ceil(self.period) + offset)
+
+    def examples_in(self, table: pd.DataFrame) -> int:
+        return int(self._period_ends(table.dropna(subset=list(self.layout.labels))["time"]).nunique())
 
     def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
         readings = table[self.layout.readings(table)]
@@ -107,4 +115,7 @@ class SeriesKind(Kind[S]):
         return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)
 
     def timing(self) -> dict[str, Any]:
-        return {"period_s": self.period.total_seconds()}
+        return {
+            "period_s": self.period.total_seconds(),
+            "offset_s": duration(self.settings.offset or "0s").total_seconds(),
+        }
