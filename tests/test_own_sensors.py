@@ -50,6 +50,48 @@ def test_draft_writes_down_the_exports_habits(plant, tmp_path):
     assert "--source KEY=VALUE" in plant.refusal("draft", "estimate", file)
 
 
+@pytest.fixture
+def lab(plant):
+    plant.add("lab", 'kind = "estimate"\nperiod = "1min"\ntarget = "y"')
+    rows = plant.simulate("lab", rows=4000)
+    return rows.assign(y=rows["y"].where(rows.index % 10 == 0))
+
+
+def test_an_outage_and_a_mistyped_label_are_named_and_spoil_nothing(plant, lab):
+    lab.loc[1000:1099, lab.filter(like="cause").columns] = np.nan
+    lab.loc[[2000, 3900], "y"] = 105.0
+    plant.ingest("lab", lab)
+    result = plant.retrain("lab")
+    assert result.scores["challenger"].rmse < result.scores["naive"].rmse / 2
+    assert "y: implausible at 2026-01-02 09:20:00 UTC, and 1 more times." in result.warnings
+
+
+def test_only_listed_inputs_are_used_and_a_wild_or_blank_one_is_named(plant, lab):
+    plant.ingest("lab", lab.assign(leak=lab["y"].ffill()))
+    plant.edit("lab", prefix='inputs = ["y_cause_1", "y_cause_2", "y_cause_3"]')
+    predictor = softgauge.load("lab", plant.root, plant.retrain("lab").version)
+    assert "leak" not in predictor.layout.required
+    for value, status, reason in (
+        (15, "degraded", "far outside"),
+        (9999, "no_estimate", "far outside"),
+        (np.nan, "no_estimate", "is blank"),
+    ):
+        lab.loc[100:, "y_cause_2"] = value
+        row = predictor.predict(lab.head(110)).iloc[-1]
+        assert row["status"] == status
+        assert row["reason"].startswith("y_cause_2")
+        assert reason in row["reason"]
+
+
+def test_long_files_of_one_tag_and_a_wide_lab_sheet_go_together(plant, lab):
+    plant.edit("lab", prefix='running = { column = "y_cause_1", above = -9 }', suffix='[source]\nlayout = "long"')
+    for tag in ("y_cause_2", "y_cause_1"):
+        plant.ingest("lab", lab[["time", tag]].melt("time", var_name="tag"))
+    plant.ingest("lab", lab[["time", "y"]].dropna())
+    columns = ["time", "y_cause_1", "y_cause_2", "y"]
+    assert_frame_equal(plant.table("export", "lab")[columns], lab[columns])
+
+
 def test_jitter_is_named_and_draft_moves_the_periods_ends_away_from_it(plant):
     strand = plant.simulate("btp", rows=1500)
     strand["time"] += pd.to_timedelta(np.random.default_rng(0).integers(-300, 300, 1500), unit="ms")

@@ -12,6 +12,7 @@ from typing import Any, cast
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
+from softgauge.data.suite import BrokenSuite
 from softgauge.errors import Refused, SoftgaugeError
 from softgauge.inbox import has_data
 from softgauge.retraining.job import Job, Result
@@ -76,6 +77,8 @@ def run_line(step: Callable[..., Result | None], folder: Path, search: dict[str,
         if ended := step(split, folder):
             return ended
         step(tune, folder)
+    except BrokenSuite:
+        raise
     except Refused as refusal:
         return Job.at(folder).result("data_refused", [str(refusal)], exit_status=refusal.exit_status)
     step(train, folder)

@@ -163,7 +163,7 @@ def _explain(
 
     fault = first(filled.iloc[:, :0], "")
     for state, cells in suspect.items():
-        fault = either(fault, first(cells, state))
+        fault = either(fault, first(cells.drop(columns=list(layout.labels), errors="ignore"), state))
     lacking, mended = first(still_blank[list(layout.inputs)], "blank"), first(filled, "blank")
     cause = either(before[_BLANKED], fault)
     return {

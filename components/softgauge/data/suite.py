@@ -19,6 +19,10 @@ _REGEX = "expect_column_values_to_match_regex"
 _IN_SET = "expect_column_values_to_be_in_set"
 
 
+class BrokenSuite(Refused):
+    """The rules are at fault, not the data."""
+
+
 def starter_suite(sensor: str, rules: list[Rule]) -> str:
     return json.dumps({"name": sensor, "expectations": rules, "meta": {}}, indent=2, ensure_ascii=False) + "\n"
 

@@ -16,7 +16,7 @@ from great_expectations.expectations.registry import list_registered_expectation
 
 from softgauge.data import data_docs
 from softgauge.data.screening import Screened, screen
-from softgauge.data.suite import Suite, is_critical, is_limit, limits_of
+from softgauge.data.suite import BrokenSuite, Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
 from softgauge.rules import USABLE, Rule
 from softgauge.sensor import Kind
@@ -69,16 +69,16 @@ def _build(rules: list[Rule]) -> list[Any]:
     for number, rule in enumerate(rules):
         where = f"Rule {number + 1} of the suite"
         if rule["type"] not in known:
-            raise Refused(f"{where} has the unknown type {rule['type']!r}.", suggest(rule["type"], known))
+            raise BrokenSuite(f"{where} has the unknown type {rule['type']!r}.", suggest(rule["type"], known))
         try:
             # Given a description, the Data Docs would show it in place of the limits.
             numbered: Rule = rule | {"id": None, "description": None, "meta": {"number": number}}
             built.append(ExpectationConfiguration(**numbered).to_domain_obj())
         except (ValueError, TypeError, GreatExpectationsError) as error:
-            raise Refused(f"{where} ({_title(rule)}) is not valid: {' '.join(str(error).split())}.") from None
+            raise BrokenSuite(f"{where} ({_title(rule)}) is not valid: {' '.join(str(error).split())}.") from None
         bounds = [rule["kwargs"].get(bound) for bound in ("min_value", "max_value")]
         if is_limit(rule) and rule["kwargs"]["column"] != "time" and any(isinstance(bound, str) for bound in bounds):
-            raise Refused(f"{where} ({_title(rule)}) has a limit in quotes.", "Write it as a bare number.")
+            raise BrokenSuite(f"{where} ({_title(rule)}) has a limit in quotes.", "Write it as a bare number.")
     return built
 
 

@@ -51,7 +51,8 @@ class Shape:
         found: LayoutName = (
             "influx" if is_influx(header) else "pairs" if self._pairs() else "long" if is_long else "wide"
         )
-        self.layout = source.layout or found
+        # A lab's plain sheet may come beside a historian's long exports.
+        self.layout = found if found == "wide" else source.layout or found
         if self.layout != found and (self.layout in {"influx", "pairs"} or (self.layout == "long" and not is_long)):
             raise Refused(
                 f"its layout is {found}, and the sensor file says {self.layout}.", "Change `layout` under [source]."

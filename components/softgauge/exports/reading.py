@@ -83,7 +83,8 @@ class Reader:
         lacks_only_readings = set(layout.row_name) <= found
         has_no_input = found.isdisjoint({*layout.inputs, *layout.optional} - set(layout.text))
         late_labels = has_no_input and not found.isdisjoint(layout.labels)
-        some_series = self.shape.layout != "wide" and not found.isdisjoint(self._layout.known.keys() - layout.row_name)
+        has_a_series = layout.open_ended or not found.isdisjoint(layout.known.keys() - layout.row_name)
+        some_series = self.shape.layout != "wide" and has_a_series
         if missing and not (self._allow_partial and lacks_only_readings and (late_labels or some_series)):
             theirs = [self._source.columns.get(name, name) for name in missing]
             has = filter(None, self.sheet.header) if self.shape.layout == "wide" else self._seen

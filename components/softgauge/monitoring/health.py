@@ -145,7 +145,7 @@ class _Examination:
     def _error(self, contest_rows: pd.DataFrame) -> None:
         labelled = np.flatnonzero(self.is_new & self.labels.scored)
         if not len(labelled):
-            self.health.notes.append("No labels have arrived since the champion's contest.")
+            self.health.notes.append("No labelled rows are later than the champion's contest.")
             return
         new = Holdout.of(self.kind, self.rows, self.labels, labelled)
         answers = new.match(self.predictor.score(self.table, since=new.table["time"].iloc[0]))

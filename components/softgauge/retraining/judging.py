@@ -63,18 +63,19 @@ def evaluate(folder: Path) -> None:
             f"The label is not defined as it was for the champion, version {rivals.champion}, so the two cannot be "
             "compared, and approval is never automatic."
         )
+    scores = {role: holdout.scores(given) for role, given in answers.items()}
+    if "champion" in scores and (scores["champion"].rmse or 0) > (scores["naive"].rmse or np.inf):
+        verdict.reasons.append("On these rows the champion itself is worse than the naive rule.")
     evaluation = Evaluation(
         verdict=verdict,
-        scores={role: holdout.scores(given) for role, given in answers.items()},
+        scores=scores,
         slice_scores={measure.name: _summarise(measure) for measure in slices},
         importance=importance(predictors["challenger"], table, holdout),
         **extent,
     )
     job.put("evaluation", evaluation)
     _side_by_side(holdout, answers).to_parquet(job.kept / "holdout.parquet", index=False)
-    shown = ", ".join(
-        f"{role} {scores.rmse:.4g}" for role, scores in evaluation.scores.items() if scores.rmse is not None
-    )
+    shown = ", ".join(f"{role} {found.rmse:.4g}" for role, found in scores.items() if found.rmse is not None)
     log.info("%s: holdout RMSE: %s", job.brief.sensor, shown)
 
 

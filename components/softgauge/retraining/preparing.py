@@ -122,7 +122,7 @@ def validate(folder: Path, publish: bool = True) -> None:
     if docs:
         shutil.copy(docs, job.kept / "data-docs.html")
     listed_in = job.workspace.set_aside(job.brief.sensor) / "validation.csv"
-    if publish and (len(findings) or listed_in.exists()):
+    if publish and (len(findings) or len(periods) or listed_in.exists()):
         write_table(findings, listed_in)
         write_table(periods, listed_in.with_name("faults.csv"))
         shutil.copy(listed_in, job.kept / "findings.csv")

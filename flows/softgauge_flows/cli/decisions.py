@@ -33,6 +33,8 @@ def status_of(workspace: Workspace, sensors: list[str]) -> Answer:
         verdict = last and f"version {last['version']}: {last['decision']}"
         rows.append([sensor, found["data"], found["champion"], model, found["rmse"], found["challenger"], verdict])
         notes += [f"{sensor}: {problem}" for problem in found["problems"]]
+        if last and last["decision"] != "pass":
+            notes.append(f"{sensor}: version {last['version']}: {' '.join(last['reasons'])}")
         if version := found["challenger"]:
             report = workspace.reports / f"{sensor}-{version}.html"
             notes.append(f"{sensor}: read {report}, then `softgauge approve {sensor} {version}`.")

@@ -11,6 +11,7 @@ from softgauge.kinds.btp.profile import burn_through_point, rising_point
 from softgauge.kinds.btp.simulator import simulate_strand
 from softgauge.kinds.forecast.kind import Forecasting, HorizonSettings
 from softgauge.kinds.series.inputs import MEASURED, TARGET
+from softgauge.rows import Rows
 from softgauge.sensor import Layout, Simulation
 
 RISING = "~rising"
@@ -71,6 +72,9 @@ class Btp(Forecasting[BtpSettings]):
             RISING: np.where(np.isnan(rising), bound, rising),
         }
         return held.assign(**derived)
+
+    def offered_inputs(self, rows: Rows) -> list[str]:
+        return [*super().offered_inputs(rows), RISING]
 
     def definition(self) -> dict[str, Any]:
         boxes = self.settings.windboxes

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Self
@@ -14,6 +15,7 @@ from softgauge.kinds.estimate import models
 from softgauge.kinds.estimate.correction import Correction
 from softgauge.kinds.point_network import SCTCN_SPACE
 from softgauge.kinds.regression import regression_candidates, require_examples
+from softgauge.kinds.series.faults import implausible
 from softgauge.kinds.series.inputs import Series
 from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.kinds.series.lags import LagFeatures
@@ -70,6 +72,18 @@ class Estimating(SeriesKind[EstimateSettings]):
         )
         return [*rules.enough_rows(100), labelled, *coverage]
 
+    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
+        labels = table.filter([self.settings.target])
+        return super().faults(table, two_sided=two_sided) | {
+            "implausible": pd.DataFrame(
+                {name: implausible(values) for name, values in labels.items()}, index=table.index
+            )
+        }
+
+    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
+        believed = {str(name): table[str(name)].mask(wrong) for name, wrong in suspect["implausible"].items()}
+        return super().repair(table.assign(**believed), suspect, two_sided=two_sided)
+
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         return held
 
@@ -117,9 +131,12 @@ class Estimating(SeriesKind[EstimateSettings]):
     def _series(self, training: Training) -> Series:
         require_examples(training.taught)
         usual = float(training.labels.values[training.taught].mean())
-        series = Series.of(training, leaving_out=self.settings.target, usual=usual)
+        series = Series.of(training, self.offered_inputs(training.rows), usual)
         if not series.columns:
-            raise Refused("No input both varies and is present on nearly all labelled rows.")
+            raise Refused(
+                "No input both varies and is present on nearly all labelled rows.",
+                "Check `hold`, or `exclude` the outages.",
+            )
         return series
 
     def _fit_corrected(self, candidate: Candidate, training: Training, params: Params) -> Model:

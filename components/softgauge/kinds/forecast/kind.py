@@ -40,9 +40,6 @@ class Forecasting(SeriesKind[S]):
     @abstractmethod
     def definition(self) -> dict[str, Any]: ...
 
-    def series(self, training: Training) -> Series:
-        return Series.of(training)
-
     @property
     def output_suffixes(self) -> list[str]:
         return [f"_{step}" for step in range(1, self.settings.horizon + 1)]
@@ -58,12 +55,19 @@ class Forecasting(SeriesKind[S]):
     def candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
             named, horizon = list(self.layout.inputs), self.settings.horizon
-            return lags.LagFeatures(series=self.series(training), named=named, lags=params["lags"], horizon=horizon)
+            return lags.LagFeatures(
+                series=Series.of(training, self.offered_inputs(training.rows)),
+                named=named,
+                lags=params["lags"],
+                horizon=horizon,
+            )
 
         def dsted(training: Training, params: Params) -> Model:
             from softgauge.kinds.series.fit_dsted import fit_dsted
 
-            return fit_dsted(self.series(training), self.settings.window, training, params)
+            return fit_dsted(
+                Series.of(training, self.offered_inputs(training.rows)), self.settings.window, training, params
+            )
 
         cheap = regression_candidates(lags.LagRegression, features, lags.SPACE)
         return [*cheap, Candidate("dsted", dsted, DSTED_SPACE)]
@@ -93,8 +97,8 @@ class Forecast(Forecasting[ForecastSettings]):
         inputs = dict.fromkeys([self.settings.target, *(self.settings.inputs or ())])
         return Layout(inputs=tuple(inputs), open_ended=self.settings.inputs is None)
 
-    def series(self, training: Training) -> Series:
-        return Series.of(training, leaving_out=self.settings.target)
+    def offered_inputs(self, rows: Rows) -> list[str]:
+        return [name for name in super().offered_inputs(rows) if name != self.settings.target]
 
     def rules(self) -> list[rules.Rule]:
         return [*rules.enough_rows(200), *(rules.present(name, rules.HELD_COVERAGE) for name in self.layout.inputs)]

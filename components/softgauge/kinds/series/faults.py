@@ -10,6 +10,7 @@ import pandas as pd
 RECENT = 100  # readings that show how a sensor behaves
 FEWEST = 20
 LIVELY_SHARE = 0.8  # of steps on which it changed. A set-point changes on few
+TYPO_SPREADS = 10
 SPIKE_STEPS = 20  # times the mean step
 
 
@@ -47,3 +48,12 @@ def spiking(table: pd.DataFrame, run: np.ndarray, never_still: Collection[str]) 
     low, high = span.min().shift(), span.max().shift()
     jump[free] &= (table[free] > 2 * high - low) | (table[free] < 2 * low - high)
     return jump & ~jump.shift(fill_value=False)
+
+
+def implausible(labels: pd.Series) -> pd.Series:
+    """A label far from all recent ones, as from a slipped decimal point. If the next is there too, it is believed."""
+    given = labels.dropna()
+    recent = given.rolling(10 * RECENT, min_periods=FEWEST)
+    low, high = recent.quantile(0.05).shift(), recent.quantile(0.95).shift()
+    far = (high > low) & (np.maximum(low - given, given - high) > TYPO_SPREADS * (high - low))
+    return pd.Series((far & ~far.shift(fill_value=False)).reindex(labels.index, fill_value=False))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 
 from softgauge.arrays import Floats, Ints, Mask
-from softgauge.rows import REPAIRED, RUN, STOPPED, History, Rows
+from softgauge.rows import History, Rows
 from softgauge.sensor import Estimate, Model, Training
 from softgauge.stored import Stored
 
@@ -17,20 +19,26 @@ MEASURED = "~measured"  # the target where it was really measured: the source of
 # The same for every candidate, so that a long window costs none of them coverage.
 FEWEST_ROWS = 5
 LEAST_COVERAGE = 0.98
+# A plant's own inputs have no limits in the suite until someone writes them. Training ranges stand in.
+DOUBTFUL_RANGES, UNUSABLE_RANGES = 1, 20
 
 
 class Series(Stored):
     names: list[str]  # the target first
     usual: float | None = None  # stands in for the target where its past is not known
+    seen: dict[str, tuple[float, float]] = Field(default_factory=dict)  # each input's lowest and highest in training
 
     @classmethod
-    def of(cls, training: Training, leaving_out: str = "", usual: float | None = None) -> Self:
-        """The target, and every input that moves and is nearly always there, lately too."""
-        table = training.rows.table.iloc[training.taught]
-        inputs = table.drop(columns=["time", TARGET, MEASURED, REPAIRED, RUN, STOPPED, leaving_out], errors="ignore")
+    def of(cls, training: Training, offered: Sequence[str], usual: float | None = None) -> Self:
+        """The target, and every offered input that moves and is nearly always there, lately too."""
+        inputs = training.rows.table[sorted(offered)].iloc[training.taught]
         present = inputs.notna()
-        alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(table) // 10 + 1).mean() >= LEAST_COVERAGE)
-        return cls(names=[TARGET, *sorted(inputs.columns[alive & (inputs.max() > inputs.min())])], usual=usual)
+        present = present[2 * present.sum(axis=1) >= len(offered)]  # an outage of everything is no one input's fault
+        alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(present) // 10 + 1).mean() >= LEAST_COVERAGE)
+        low, high = inputs.min(), inputs.max()
+        names = list(inputs.columns[alive & (high > low)])
+        seen = {name: (low[name], high[name]) for name in names if not name.startswith("~")}
+        return cls(names=[TARGET, *names], usual=usual, seen=seen)
 
     @property
     def fewest_rows(self) -> int:
@@ -55,11 +63,29 @@ class Series(Stored):
         return rows.derived(("series", self.usual, *self.names), compute)
 
     def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
-        """(asked, length, series), oldest first; where the past is too short to use; and the doubts."""
+        """(asked, length, series), oldest first; where no estimate can be made; and the doubts."""
         values, history = self.read(rows)
-        available = history.position[asked] + 1
-        doubts = {"too little history since the last gap or missing input": available < max(length, self.fewest_rows)}
-        return values[history.back(asked, np.arange(length)[::-1])], available < self.fewest_rows, doubts
+        earlier, available = history.back(asked, np.arange(length)[::-1]), history.position[asked] + 1
+        unusable, doubts = available < self.fewest_rows, {}
+        for name, beyond in self._beyond_training(rows).items():
+            doubts[f"{name} is blank"] = np.isnan(beyond[asked])
+            farthest = np.nan_to_num(beyond[earlier]).max(axis=1)
+            doubts[f"{name} is far outside the values that the model was trained on"] = farthest > DOUBTFUL_RANGES
+            unusable |= farthest > UNUSABLE_RANGES
+        doubts["too little history since the last gap or missing input"] = available < max(length, self.fewest_rows)
+        return values[earlier], unusable, doubts
+
+    def _beyond_training(self, rows: Rows) -> dict[str, Floats]:
+        """For inputs that are ever blank or far out: how many training ranges each reading lies outside that range."""
+
+        def compute() -> dict[str, Floats]:
+            found = {
+                name: np.maximum(low - rows.column(name), rows.column(name) - high) / (high - low)
+                for name, (low, high) in self.seen.items()
+            }
+            return {name: beyond for name, beyond in found.items() if not (beyond <= DOUBTFUL_RANGES).all()}
+
+        return rows.derived(("beyond", *self.seen.items()), compute)
 
 
 class LastValue(Model):

@@ -110,6 +110,11 @@ class SeriesKind(Kind[S]):
     def runs(self, table: pd.DataFrame) -> Ints:
         return np.cumsum((table["time"].diff() != self.period).to_numpy())
 
+    def offered_inputs(self, rows: Rows) -> list[str]:
+        """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""
+        own = self.own_layout()
+        return own.readings(rows.table) if own.open_ended else [*own.inputs, *own.optional]
+
     def known_at(self, rows: Rows, ahead: int = 0) -> Ints:
         """A reading is known not to be frozen only some periods later."""
         return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)

@@ -19,6 +19,7 @@ CLASSIFIER = {"objective": "binary", "num_leaves": 15, "learning_rate": 0.15, "m
 BAND_MARGIN_M = 2.0
 ECHO_BINS = 3  # to either side of a peak
 COARSE_BANDS = 8
+FEWEST_EARLIER = 2
 PEAK, CENTROID, SECOND_PEAK, STRENGTH = range(4)  # the first columns of `describe`
 DESCRIPTORS = 8 + COARSE_BANDS
 
@@ -144,15 +145,19 @@ class TrackFeatures(Features):
                 radar[:, None] == np.array(list(self.echoes.bands)),
             ]
         )
-        doubtful = doubts(np.maximum(distorted, misleading[:, 0]), usual.isna().to_numpy())
+        doubtful = doubts(rows, asked, np.maximum(distorted, misleading[:, 0]), usual.isna().to_numpy())
         return Design(np.nan_to_num(matrix), latest, doubtful, distorted)
 
     def penalties(self, params: Params) -> Floats:
         return np.array(params["penalty"])
 
 
-def doubts(distorted: Floats, unknown_radar: Mask) -> dict[str, Mask]:
-    return {"the model was not trained on this radar": unknown_radar, "the sweep is distorted": distorted >= 0.5}
+def doubts(rows: Rows, asked: Ints, distorted: Floats, unknown_radar: Mask) -> dict[str, Mask]:
+    return {
+        "the model was not trained on this radar": unknown_radar,
+        "the sweep is distorted": distorted >= 0.5,
+        "too few sweeps since this radar's last pause": rows.history.position[asked] < FEWEST_EARLIER,
+    }
 
 
 class TrackRegression(Regression):

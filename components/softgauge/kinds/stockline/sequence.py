@@ -59,4 +59,4 @@ class EncoderDecoder(Model):
         distorted = (1 + np.tanh(np.diff(logits[where[each, step]], axis=1)[:, 0] / 2)) / 2  # softmax over two classes
         unknown = ~np.isin(radar_numbers(rows)[asked], self.trained_radars)
         depth = np.where(unknown, np.nan, self.depth_scale.undo(tracks[each, step]))
-        return Estimate(depth[:, None], doubts(distorted, unknown), distorted)
+        return Estimate(depth[:, None], doubts(rows, asked, distorted, unknown), distorted)
