@@ -23,7 +23,7 @@ def peaks(table):
 
 
 def forecast_errors(export, root, *search):
-    """Returns the winning candidate, and its and the last value's RMSE on the rows that it never saw."""
+    """Returns the retraining's result, and its model's and the last value's RMSE on the rows that it never saw."""
     table, at = pd.read_csv(export), ("--workspace", root / "plant")
     table.head(FITTED).to_csv(root / "first.csv", index=False)
     (root / "strand.toml").write_text(SINTER_SENSOR)
@@ -31,13 +31,16 @@ def forecast_errors(export, root, *search):
     softgauge_command("add", root / "strand.toml", *at)
     softgauge_command("ingest", "strand", root / "first.csv", *at)
     (result,) = softgauge_command("retrain", *search, *at)
-    softgauge_command("approve", "strand", result["version"], *at)
+    passed = result["outcome"] == "challenger"
+    softgauge_command(
+        "approve", "strand", result["version"], *at, *([] if passed else ["--force", "--reason", "to score it"])
+    )
     softgauge_command("predict", "strand", export, "-o", root / "out.csv", *at)
 
     label, origins = peaks(table), np.arange(FITTED, len(table) - 3)
     truth = label[origins[:, None] + [1, 2, 3]]
     forecast = pd.read_csv(root / "out.csv").filter(like="prediction_").to_numpy()[origins]
-    return result["candidate"], *(float(np.sqrt(np.mean((f - truth) ** 2))) for f in (forecast, label[origins, None]))
+    return result, *(float(np.sqrt(np.mean((f - truth) ** 2))) for f in (forecast, label[origins, None]))
 
 
 def main():
@@ -50,9 +53,9 @@ def main():
         for seed in range(arguments.seeds):
             with tempfile.TemporaryDirectory() as root:
                 export = arguments.folder / f"sinter_{side}_march.csv"
-                candidate, ours, last = forecast_errors(export, Path(root), "--budget", 45, "--seed", seed)
-            rows.append([side, seed, candidate, ours, last, ours / last])
-    print_table(["side", "seed", "winner", "RMSE (m)", "last value", "ratio"], rows)
+                result, ours, last = forecast_errors(export, Path(root), "--budget", 45, "--seed", seed)
+            rows.append([side, seed, result["candidate"], result["outcome"], ours, last, ours / last])
+    print_table(["side", "seed", "winner", "outcome", "RMSE (m)", "last value", "ratio"], rows)
 
 
 if __name__ == "__main__":

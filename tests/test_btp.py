@@ -57,5 +57,6 @@ def test_no_label_or_hold_crosses_a_gap():
 @needs_real_data
 def test_real_sinter_is_forecast_at_half_the_last_values_error(tmp_path):
     search = ("--trials", 12, "--candidate", "ridge", "--candidate", "lightgbm")
-    _, ours, last_value = forecast_errors(SHARED / "data" / "sinter_north_march.csv", tmp_path, *search)
+    result, ours, last_value = forecast_errors(SHARED / "data" / "sinter_north_march.csv", tmp_path, *search)
+    assert result["outcome"] == "challenger"
     assert ours <= last_value / 2

@@ -138,8 +138,13 @@ def test_drift_starts_a_retraining_and_a_killed_worker_holds_no_slot(contested, 
             member.kill()
         up.stop(signal.SIGKILL)
 
-    with running(plant) as up:
+    with running(plant, **webhook[0]) as up:
         assert [run["id"] for run in up.runs("retrain", "CRASHED")] == [triggered["id"]]
+        idle = set(up.family())
+        up.start("retrain-loading")
+        wait_for(lambda: up.runs("retrain", "RUNNING"))
+        max(set(up.family()) - idle, key=lambda member: member.memory_info().rss).kill()  # the run alone, out of memory
+        wait_for(lambda: "softgauge.run-failed" in [notice["event"] for notice in webhook[1]])
         third = up.start("retrain-loading", trials=1, candidates=["ridge"])
         wait_for(lambda: third in [run["id"] for run in up.runs("retrain", "COMPLETED")])
         up.stop(signal.SIGKILL)

@@ -33,6 +33,11 @@ class Btp(Forecasting[BtpSettings]):
     def never_still(self) -> list[str]:
         return self.settings.windboxes.thermocouples
 
+    @property
+    def impossible_steps(self) -> dict[str, float]:
+        # A hole in the bed really does move a quiet box by tens of degrees, and is the best warning there is.
+        return dict.fromkeys(self.never_still, 60.0)
+
     def own_layout(self) -> Layout:
         boxes = self.settings.windboxes
         inputs = dict.fromkeys([*boxes.fitted, *(self.settings.inputs or ())])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ def frozen(table: pd.DataFrame, after: int, never_still: Collection[str], two_si
     )
 
 
-def spiking(table: pd.DataFrame, run: np.ndarray, never_still: Collection[str]) -> pd.DataFrame:
+def spiking(table: pd.DataFrame, run: np.ndarray, impossible_steps: Mapping[str, float]) -> pd.DataFrame:
     """The first reading of a wild jump. If the next stays there it is believed, so a real step loses one reading."""
     step = table.groupby(run).diff().abs()
     recent = step.rolling(RECENT, min_periods=FEWEST)
@@ -42,8 +42,10 @@ def spiking(table: pd.DataFrame, run: np.ndarray, never_still: Collection[str]) 
         RECENT, min_periods=FEWEST
     ).mean().shift() >= LIVELY_SHARE
     jump = lively & (step > SPIKE_STEPS * recent.mean().shift())
+    for name, impossible in impossible_steps.items():
+        jump[name] &= step[name] >= impossible
     # A valve or a load may really jump, so it must also land as far outside its recent range as that range is wide.
-    free = [name for name in table.columns if name not in never_still and jump[name].any()]
+    free = [name for name in table.columns if name not in impossible_steps and jump[name].any()]
     span = table[free].rolling(10 * RECENT, min_periods=1)
     low, high = span.min().shift(), span.max().shift()
     jump[free] &= (table[free] > 2 * high - low) | (table[free] < 2 * low - high)

@@ -60,6 +60,11 @@ class SeriesKind(Kind[S]):
         return []
 
     @property
+    def impossible_steps(self) -> dict[str, float]:
+        """For columns whose physics is known: a change in one period that no process makes."""
+        return {}
+
+    @property
     def period(self) -> pd.Timedelta:
         return duration(self.settings.period)
 
@@ -93,7 +98,7 @@ class SeriesKind(Kind[S]):
         readings = table[self.layout.readings(table)]
         return {
             "frozen": faults.frozen(readings, self.settings.frozen_after, self.never_still, two_sided),
-            "spiking": faults.spiking(readings, self.runs(table), self.never_still),
+            "spiking": faults.spiking(readings, self.runs(table), self.impossible_steps),
         }
 
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
