@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from browser import needs_browser, open_page
 from common import free_port
 from plant import is_alive, wait_for
+from softgauge_flows.services.supervisor import PatientTransport
 
 
 class Up:
@@ -23,7 +24,8 @@ class Up:
         self.prefect, self.mlflow = addresses["prefect"], addresses["mlflow"]
 
     def api(self, path, body=None):
-        return httpx.post(f"{self.prefect}/api/{path}", json=body or {}, timeout=60).raise_for_status().json()
+        with httpx.Client(transport=PatientTransport(), timeout=60) as client:
+            return client.post(f"{self.prefect}/api/{path}", json=body or {}).raise_for_status().json()
 
     def runs(self, name, state):
         wanted = {"name": {"like_": name}, "state": {"type": {"any_": [state]}}}
@@ -95,7 +97,7 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
         keep(page, "prefect-run")
         page.get_by_text("loading-contest").click()
         page.get_by_text("Passed: ready for approval", exact=True).wait_for()
-        page.wait_for_function("document.querySelector('img[alt=predictions]').naturalWidth > 0")
+        page.wait_for_function("document.querySelector('img[alt=predictions]')?.naturalWidth > 0")
         page.goto(page.get_by_role("link", name="Version 2 in MLflow").get_attribute("href"))
         page.get_by_role("button", name="Close").click()  # MLflow's assistant
         page.get_by_role("textbox", name="tag name").fill("approved_by")

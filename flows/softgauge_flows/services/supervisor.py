@@ -24,6 +24,18 @@ from softgauge_flows.services.processes import Processes
 log = logging.getLogger("softgauge")
 
 
+class PatientTransport(httpx.HTTPTransport):
+    """Prefect answers 503 while another writer holds its SQLite file, and expects to be asked again."""
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        for attempt in range(1, 8):
+            if (response := super().handle_request(request)).status_code != httpx.codes.SERVICE_UNAVAILABLE:
+                return response
+            response.close()
+            time.sleep(0.2 * attempt)
+        return super().handle_request(request)
+
+
 def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
     workspace, lock = plan.workspace, serving_lock(plan.workspace)
     try:
@@ -35,7 +47,8 @@ def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
     environment = plan.environment()
     processes = Processes(environment, workspace.state("logs"))
     user, _, password = os.environ.get(PREFECT_LOGIN, "").partition(":")
-    client = httpx.Client(base_url=plan.api, auth=(user, password) if user else None, trust_env=False, timeout=10)
+    login = (user, password) if user else None
+    client = httpx.Client(base_url=plan.api, auth=login, transport=PatientTransport(), trust_env=False, timeout=30)
     stopping = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     for number in stopping:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup asks to outlive the terminal
