@@ -12,7 +12,7 @@ def test_the_report_is_one_offline_page_with_everything_an_approver_needs(contes
     assert page == (contested.workspace.reports / "loading-2.html").read_text()
     for part in ("Passed", "Champion (version 1)", "flow × time", "wagon total", "Residuals", "Which inputs", "Tuning"):
         assert part in page
-    assert re.findall(r'(?:src|href)="(.{22})', page) == ["data:image/png;base64,"] * 4
+    assert re.findall(r'(?:src|href)="(.{22})', page) == ["data:image/png;base64,"] * 3
     assert "below that of the champion" in registry.version(2).description
 
 

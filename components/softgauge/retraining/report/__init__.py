@@ -41,13 +41,11 @@ class Report:
         if evaluation.scores:
             holdout = pd.read_parquet(job.kept / "holdout.parquet")
             suffix, ahead = kind.output_suffixes[-1], len(kind.output_suffixes)
-            quantity = kind.quantity + (f", {ahead} steps ahead" if suffix else "")
+            quantity = f"{ahead} steps ahead" if suffix else ""
             pictures |= {
                 "predictions": plots.predictions(holdout, suffix, quantity, kind.layout.keys[:1]),
                 "residuals": plots.residuals(holdout, suffix, quantity),
             }
-        if evaluation.importance:
-            pictures["importance"] = plots.importance(evaluation.importance)
         return cls(
             {
                 "brief": job.brief,

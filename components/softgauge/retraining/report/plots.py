@@ -1,11 +1,13 @@
-"""The report's pictures, each as a data URI so that the page needs no other file."""
+"""The report's pictures, each as a data URI so that the page needs no other file.
+
+A plant's own names stay in the page's text: the plots' one font has no Chinese.
+"""
 
 from __future__ import annotations
 
 import base64
 import io
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,7 +20,6 @@ from softgauge.contest.tuning import TrialRecord
 # Told apart with any colour vision. Drawn in this order, so the challenger is on top.
 COLOURS = {"naive": "#b0b0b0", "waiting": "#009e73", "champion": "#e69f00", "challenger": "#0072b2"}
 SHOWN_ROWS = 240
-SHOWN_INPUTS = 12
 
 
 def predictions(holdout: pd.DataFrame, suffix: str, quantity: str, streams: Sequence[str]) -> str:
@@ -26,7 +27,7 @@ def predictions(holdout: pd.DataFrame, suffix: str, quantity: str, streams: Sequ
     shown, title = holdout, "The newest holdout rows"
     for key in streams:  # interleaved radars would draw one zigzag
         shown = shown[shown[key] == shown[key].iloc[-1]]
-        title += _literal(f", {key} {shown[key].iloc[-1]}")
+        title += f", of one {key}"
     shown = shown.tail(SHOWN_ROWS)
     for role in _roles(holdout, suffix):
         track.plot(shown["time"], shown[role + suffix], color=COLOURS[role], linewidth=1.1, label=role)
@@ -34,7 +35,7 @@ def predictions(holdout: pd.DataFrame, suffix: str, quantity: str, streams: Sequ
             holdout["truth" + suffix], holdout[role + suffix], ".", color=COLOURS[role], markersize=2, alpha=0.5
         )
     track.plot(shown["time"], shown["truth" + suffix], "k.", markersize=3, label="truth")
-    track.set(title=title, ylabel=_literal(textwrap.fill(quantity, 30)))
+    track.set(title=title, ylabel=quantity)
     _time_axis(track)
     middle = float(holdout["truth" + suffix].median())
     scatter.axline((middle, middle), slope=1, color="black", linewidth=0.7)
@@ -51,7 +52,7 @@ def residuals(holdout: pd.DataFrame, suffix: str, quantity: str) -> str:
         course.plot(holdout["time"], error, ".", color=COLOURS[role], markersize=2, alpha=0.6)
         spread.hist(error.dropna(), bins=50, range=(-reach, reach), histtype="step", color=COLOURS[role], label=role)
     course.axhline(0, color="black", linewidth=0.7)
-    course.set(title="Predicted minus truth", ylabel=_literal(textwrap.fill(quantity, 30)))
+    course.set(title="Predicted minus truth", ylabel=quantity)
     _time_axis(course)
     spread.set(title="Their spread", xlabel="error", ylabel="rows")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
@@ -82,15 +83,6 @@ def tuning(trials: Sequence[TrialRecord]) -> str:
     return _data_uri(figure)
 
 
-def importance(growth: Mapping[str, float]) -> str:
-    top = list(growth.items())[:SHOWN_INPUTS][::-1]
-    figure = Figure(figsize=(10, 0.8 + 0.24 * len(top)), layout="constrained")
-    axes = figure.subplots()
-    axes.barh([_literal(name) for name, _ in top], [100 * value for _, value in top], color=COLOURS["challenger"])
-    axes.set(xlabel="growth of RMSE when the input comes from another time, %")
-    return _data_uri(figure)
-
-
 def _roles(holdout: pd.DataFrame, suffix: str) -> list[str]:
     return [role for role in COLOURS if role + suffix in holdout]
 
@@ -103,10 +95,6 @@ def _two_panels() -> tuple[Figure, list[Axes]]:
 def _time_axis(axes: Axes) -> None:
     locator = AutoDateLocator()  # type: ignore[no-untyped-call]
     axes.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", r"\$")  # or matplotlib would read a user's column name as a formula
 
 
 def _data_uri(figure: Figure) -> str:
