@@ -79,7 +79,7 @@ class Screened:
 
 def _idle(kind: Kind[Settings], table: pd.DataFrame) -> pd.Series:
     """For each row, why the plant does not count as running, or ""."""
-    settings, reasons = kind.settings, pd.Series("", index=table.index, dtype="str")
+    settings, reasons = kind.settings, _no_reasons(table)
     for period in settings.exclude:
         within = table["time"].between(settings.instant(period.start), settings.instant(period.end))
         reasons = _add_reason(reasons, within, f"in an excluded period: {period.reason}".rstrip(": "))
@@ -105,7 +105,7 @@ def screen(
 ) -> Screened:
     """`rejected` gives reasons for aligned rows that the caller has already ruled out."""
     layout = kind.layout
-    no_reason = pd.Series("", index=table.index, dtype="str")
+    no_reason = _no_reasons(table)
     set_aside = _idle(kind, table)
     notes = {_IDLE: set_aside, SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
 
@@ -129,7 +129,7 @@ def screen(
     measures, set_aside = kind.measures(aligned), aligned[SET_ASIDE]
     for limit in (limit for limit in limits if limit.column in measures):
         set_aside = _add_reason(set_aside, limit.broken_by(measures[limit.column]), limit.complaint())
-    aligned[SET_ASIDE] = set_aside if rejected is None else set_aside.where(set_aside != "", rejected)
+    aligned[SET_ASIDE] = set_aside if rejected is None else _either(set_aside, rejected)
 
     inputs, sound = layout.readings(aligned), aligned
     if (aligned[SET_ASIDE] != "").any():  # so that no neighbour is judged by them, or filled from them
@@ -158,18 +158,23 @@ def _explain(
             reasons[rows] = cells.columns.to_numpy(dtype=object)[flagged[rows].argmax(axis=1)] + f" is {state}"
         return pd.Series(reasons, index=cells.index, dtype="str")
 
-    def either(preferred: pd.Series, other: pd.Series) -> pd.Series:
-        return preferred.where(preferred != "", other)
-
-    fault = first(filled.iloc[:, :0], "")
+    fault = _no_reasons(before)
     for state, cells in suspect.items():
-        fault = either(fault, first(cells.drop(columns=list(layout.labels), errors="ignore"), state))
+        fault = _either(fault, first(cells.drop(columns=list(layout.labels), errors="ignore"), state))
     lacking, mended = first(still_blank[list(layout.inputs)], "blank"), first(filled, "blank")
-    cause = either(before[_BLANKED], fault)
+    cause = _either(before[_BLANKED], fault)
     return {
-        SET_ASIDE: either(set_aside, either(cause, lacking).where(lacking != "", "")),
-        REPAIRED: either(fault, either(before[_BLANKED], mended).where(mended != "", "")),
+        SET_ASIDE: _either(set_aside, _either(cause, lacking).where(lacking != "", "")),
+        REPAIRED: _either(fault, _either(before[_BLANKED], mended).where(mended != "", "")),
     }
+
+
+def _no_reasons(table: pd.DataFrame) -> pd.Series:
+    return pd.Series("", index=table.index, dtype="str")
+
+
+def _either(preferred: pd.Series, other: pd.Series) -> pd.Series:
+    return preferred.where(preferred != "", other)
 
 
 def _add_reason(reasons: pd.Series, where: pd.Series, reason: str) -> pd.Series:
