@@ -4,7 +4,11 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
+
+import pandas as pd
 
 from softgauge.contest.fitting import Material
 from softgauge.contest.split import plan_split
@@ -34,7 +38,7 @@ def prepared(settings, frame=None, **simulation):
     table = stored_form(kind, kind.simulate(Simulation(**simulation)) if frame is None else frame)
     rows = screen(kind, table, starter_limits(kind), two_sided=True).rows()
     labels = kind.label(rows)
-    return kind, rows, labels, Material.of(rows, labels, plan_split(rows, labels, kind.holdout_units, None))
+    return kind, rows, labels, Material.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None))
 
 
 def softgauge_command(*arguments):
@@ -43,6 +47,41 @@ def softgauge_command(*arguments):
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def retrain_and_predict(sensor, known, scored, *search):
+    """Through the command line, in a new workspace: learn from one table, and score another with the result."""
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder)
+        at = ("--workspace", root / "plant")
+        known.to_parquet(root / "known.parquet")
+        scored.to_parquet(root / "scored.parquet")
+        (root / "own.toml").write_text(sensor)
+        softgauge_command("init", root / "plant")
+        softgauge_command("add", root / "own.toml", *at)
+        softgauge_command("ingest", "own", root / "known.parquet", *at)
+        (result,) = softgauge_command("retrain", "own", *search, *at)
+        softgauge_command("predict", "own", root / "scored.parquet", "-o", root / "out.parquet", "--version", 1, *at)
+        effort = json.loads(next(root.glob("plant/mlruns/**/effort.json")).read_text())
+        spent = {"searched": effort["seconds"], "output": pd.read_parquet(root / "out.parquet")}
+        return {"candidate": result["candidate"], "outcome": result["outcome"]} | spent
+
+
+class Record:
+    """Results by name. With a file, a long benchmark that was stopped goes on where it was."""
+
+    def __init__(self, file):
+        self.file = file
+        self.results = json.loads(file.read_text()) if file and file.exists() else {}
+
+    def once(self, name, measure, *arguments):
+        if name not in self.results:
+            began = time.perf_counter()
+            self.results[name] = measure(*arguments) | {"seconds": time.perf_counter() - began}
+            print(name, self.results[name], file=sys.stderr, flush=True)
+            if self.file:
+                self.file.write_text(json.dumps(self.results, indent=1))
+        return self.results[name]
 
 
 def free_port():
@@ -57,6 +96,31 @@ def seconds(run):
 
 
 def print_table(header, rows):
+    def text(cell):
+        return (
+            "–"
+            if pd.isna(cell)
+            else f"{cell:,.{0 if cell >= 100 else 3}{'f' if cell >= 100 else 'g'}}"
+            if isinstance(cell, float)
+            else str(cell)
+        )
+
     for row in [header, ["---"] * len(header), *rows]:
-        print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+        print("| " + " | ".join(map(text, row)) + " |")
     print(flush=True)
+
+
+def bar_plot(table, label, file):
+    """A panel for each row of `table`, a bar for each column."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), layout="constrained")
+    panels = figure.subplots(1, len(table), sharey=True, squeeze=False)[0]
+    for panel, (title, row) in zip(panels, table.iterrows(), strict=True):
+        colours = ["#0072b2" if name.startswith("softgauge") else "#aaaaaa" for name in row.index]
+        panel.bar_label(panel.barh(row.index, row, color=colours), fmt="%.3g", padding=2, fontsize=8)
+        panel.set(title=title, xlim=(0, 1.3 * row.max()))
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].invert_yaxis()
+    figure.supxlabel(label, fontsize=10)
+    figure.savefig(file, dpi=100)

@@ -1,30 +1,20 @@
-"""The stockline simulator beside the paper's Tables 1 and 3, and the labeller and cubic fit against their plain forms.
+"""The two labellers: derived depths against the simulator's own, and the cubic fit against a loop.
 
 python benchmarks/simulators.py
 """
 
 import numpy as np
 
-from common import prepared, print_table, seconds
+from common import prepared, seconds
 from softgauge.kinds.btp.profile import burn_through_point
 from softgauge.kinds.stockline.derived_labels import derive
-from softgauge.kinds.stockline.radar import refine
 
 
 def stockline():
-    kind, rows, labels, material = prepared({"kind": "stockline"}, rows=48_000, seed=11)
+    kind, rows, labels, _ = prepared({"kind": "stockline"}, rows=48_000, seed=11)
     radars, truth = kind.settings.radars, labels.values[:, 0]
-    naive = kind.naive(material.training({}, 0, None, final=True))
-    held, spectra = material.split.holdout(rows, labels), radars.spectra(rows)
     derived, flagged, _ = derive(radars, rows)
-    methods = {
-        "peak search": (radars.to_depth(refine(spectra, spectra.argmax(axis=1))), 2.81),
-        "FIR": (naive.peaks(rows), 0.113),
-        "FIR + Kalman": (naive.predict(rows, np.arange(len(rows))).values[:, 0], 0.082),
-        "derived labels (two-sided)": (derived, "–"),
-    }
-    errors = [[name, float(np.abs(depth - truth)[held].mean()), paper] for name, (depth, paper) in methods.items()]
-    print_table(["method", "MAE here (m)", "MAE in the paper"], errors)
+    print(f"Derived depths have an MAE of {np.abs(derived - truth).mean():.3g} m.")
     distorted = labels.flags == 1
     print(f"Distorted: {distorted.mean():.1%} here, 11.3% in the paper. Derived flags: ", end="")
     print(f"recall {flagged[distorted].mean():.0%}, precision {distorted[flagged == 1].mean():.0%}.\n")

@@ -87,7 +87,7 @@ class Plant:
         return run_line(
             lambda step, *arguments: step(*arguments),
             job_folder(self.workspace, sensor),
-            {"trials": trials, **search},
+            {"trials": trials, "workers": 1, **search},
             [*candidates],
         )
 

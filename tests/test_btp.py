@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from common import SINTER_POSITIONS, prepared
 from plant import SHARED, needs_real_data
-from sinter import forecast_errors
+from real_sets import ours, read_set
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
 from softgauge.sensor import Simulation
@@ -55,8 +55,8 @@ def test_no_label_or_hold_crosses_a_gap():
 
 
 @needs_real_data
-def test_real_sinter_is_forecast_at_half_the_last_values_error(tmp_path):
-    search = ("--trials", 12, "--candidate", "ridge", "--candidate", "lightgbm")
-    result, ours, last_value = forecast_errors(SHARED / "data" / "sinter_north_march.csv", tmp_path, *search)
-    assert result["outcome"] == "challenger"
-    assert ours <= last_value / 2
+def test_real_sinter_is_forecast_at_half_the_last_values_error():
+    north = read_set(SHARED / "data", "sinter_north_march")
+    run = ours(north, seed=0, budget=8)
+    assert run["outcome"] == "challenger"
+    assert run["rmse"] <= north.rmse(north.target[north.origins, None]) / 2

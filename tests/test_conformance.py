@@ -10,8 +10,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from common import prepared, starter_limits, stored_form
-from softgauge.contest.fitting import Material
+from softgauge.contest.blending import Finished, blend
+from softgauge.contest.fitting import Bounds, Material, Member, Plan
+from softgauge.contest.folds import Recency
 from softgauge.contest.tuning import Effort, tune
+from softgauge.contest.workers import Workers
 from softgauge.data.screening import screen
 from softgauge.kinds import KINDS, build_kind
 from softgauge.sensor import Simulation
@@ -19,7 +22,12 @@ from softgauge.serving import storage
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
 
-SMALL_RADARS = {"kind": "stockline", "window": 12, "radars": {"count": 3, "samples": 256, "search_m": [1.5, 11]}}
+SMALL_RADARS = {
+    "kind": "stockline",
+    "window": 12,
+    "search": {"budget": 1},
+    "radars": {"count": 3, "samples": 256, "search_m": [1.5, 11]},
+}
 PLANTS = {
     "btp": ({"kind": "btp", "window": 12}, 700),
     "forecast": ({"kind": "forecast", "period": "6min", "target": "T [°C], top", "horizon": 2, "window": 12}, 700),
@@ -27,9 +35,15 @@ PLANTS = {
     "loading": ({"kind": "loading", "points": 30, "wagon_t": 18}, 900),
     "stockline": (SMALL_RADARS, 1200),
     "stockline-derived": (SMALL_RADARS, 1800),
+    "stockline-spectra": (SMALL_RADARS | {"radars": SMALL_RADARS["radars"] | {"signal": "spectrum"}}, 1200),
 }
-BRIEF = {"updates": 20, "width": 16}  # networks need not be good here
-CASES = [(plant, c.name) for plant, (settings, _) in PLANTS.items() for c in build_kind(settings).candidates()]
+BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks need not be good here
+CASES = [
+    (plant, candidate.name)
+    for plant, (settings, _) in PLANTS.items()
+    for candidate in build_kind(settings).candidates()
+    if "-" not in plant or candidate.name in ("ridge", "cnn-lstm")
+]
 every_candidate = pytest.mark.parametrize(("plant", "name"), CASES)
 every_model = pytest.mark.parametrize(("plant", "name"), CASES + [(plant, "naive") for plant in PLANTS])
 
@@ -41,11 +55,14 @@ def export(plant, seed=0):
 
 
 def fit(kind, material, name):
-    candidate = next((c for c in kind.candidates() if c.name == name), kind.candidates()[0])
-    params = {key: BRIEF.get(key, dimension.default) for key, dimension in candidate.space.items()}
-    winner = material.try_out(candidate, params, 0, math.inf, lambda progress, error: None)
-    model = kind.naive(material.final(winner)) if name == "naive" else material.refit(candidate, winner)
-    return Bundle("test", kind, starter_limits(kind), model, winner.half_widths)
+    if name == "naive":
+        return Bundle("test", kind, starter_limits(kind), material.naive(), None)
+    params = {key: BRIEF.get(key, default) for key, default in material.candidates[name].defaults.items()}
+    plan = Plan(Recency(), 0, 1, rolling=True)
+    attempt = material.try_out(name, params, plan, Bounds())
+    member = Member(candidate=name, params=params, lengths=attempt.lengths)
+    winner = blend(material, plan, [Finished(member, attempt.residuals, attempt.degraded[0])])
+    return Bundle("test", kind, starter_limits(kind), material.refit(winner), winner.half_widths)
 
 
 @cache
@@ -83,7 +100,7 @@ def test_holdout_rows_change_no_fitted_value(plant, name, tmp_path):
     assert held.mean() > 0.1
     assert not frame.equals(export(plant))
     kind, rows, labels, _ = prepared(PLANTS[plant][0], frame)
-    again = fit(kind, Material.of(rows, labels, split), name)
+    again = fit(kind, Material.of(kind, rows, labels, split), name)
     assert files_of(again, tmp_path / "again") == files_of(bundle, tmp_path / "first")
 
 
@@ -105,11 +122,12 @@ def test_order_and_extra_columns_change_nothing(plant, name):
 
 @pytest.mark.parametrize("plant", PLANTS)
 def test_a_seed_repeats_under_trials(plant, tmp_path):
-    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
+    material = prepared(PLANTS[plant][0], export(plant))[3]
 
-    def search(seed, journal):
-        winner, trials = tune(kind.candidates()[:2], material, Effort(math.inf, 6), seed, tmp_path / journal)
-        return winner, [trial.model_dump(exclude={"seconds"}) for trial in trials]
+    def search(seed, folder):
+        effort, here = Effort(math.inf, 6), Workers.here(material)
+        winner, trials = tune(["ridge", "kernel"], material, effort, seed, tmp_path / folder, here)
+        return winner, [trial.model_dump(exclude={"seconds", "elapsed"}) for trial in trials]
 
     first = search(7, "a")
     assert first == search(7, "b")
@@ -119,11 +137,17 @@ def test_a_seed_repeats_under_trials(plant, tmp_path):
 @pytest.mark.parametrize("plant", PLANTS)
 def test_no_label_reaches_into_the_next_part(plant):
     _, rows, labels, material = prepared(PLANTS[plant][0], export(plant))
-    split, training = material.split, material.training({}, 0, None, final=False)
-    parts = [training.taught, training.validation, split.holdout(rows, labels)]
-    for earlier, later in pairwise(parts):
-        assert labels.known_at[earlier].max() < rows.time[later].min()
-        assert not set(labels.unit[earlier]) & set(labels.unit[later])
+    held = material.split.holdout(rows, labels)
+    for rolling in (True, False):
+        folds = material.folds(Plan(Recency(), 0, 3, rolling))
+        assert len(folds) == 3
+        for fold in folds:
+            taught, checked = material.training(fold, 0).taught, fold.validation
+            before, after = taught[taught < checked[0]], taught[taught >= checked[0]]
+            assert not (rolling and len(after))
+            for earlier, later in pairwise(part for part in (before, checked, after, held) if len(part)):
+                assert labels.known_at[earlier].max() < rows.time[later].min()
+                assert not set(labels.unit[earlier]) & set(labels.unit[later])
 
 
 @pytest.mark.parametrize("plant", PLANTS)

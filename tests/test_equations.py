@@ -5,9 +5,11 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
+from plain.cnn_lstm import PlainCnnLstm
+from plain.dsted import PlainDsted
+from plain.sctcn import PlainSctcn
 from softgauge.models.cnn_lstm import CnnLstm, CnnLstmConfig
 from softgauge.models.dsted import DenoisingGru, Dsted, DstedConfig, SpatialAttention, TemporalAttention, forecast_loss
-from softgauge.models.ridge import fit_ridge
 from softgauge.models.sctcn import CausalConv, ResidualBlock, Sctcn, SctcnConfig, TransposedBlock
 
 
@@ -39,7 +41,7 @@ def norm(layer, x):
 
 def with_statistics(module):
     for layer in module.modules():
-        if isinstance(layer, torch.nn.BatchNorm1d):
+        if isinstance(layer, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
             for values in (layer.weight, layer.bias, layer.running_mean, layer.running_var):
                 values.uniform_(0.3, 1.2)
     return module.eval()
@@ -47,11 +49,11 @@ def with_statistics(module):
 
 def causal(layer, x):
     """ScTCN Eq. 4: the sum over i of f(i) · x[T − d·i]."""
-    filters, out = layer.weight.numpy()[:, :, ::-1], np.zeros((layer.out_channels, x.shape[1]))
+    taps, out = layer.taps.numpy(), np.zeros((len(layer.bias), x.shape[1]))
     for position in range(x.shape[1]):
-        for i in range(layer.kernel_size[0]):
-            if (earlier := position - layer.dilation[0] * i) >= 0:
-                out[:, position] += filters[:, :, i] @ x[:, earlier]
+        for i, tap in enumerate(taps):
+            if (earlier := position - layer.dilation * i) >= 0:
+                out[:, position] += x[:, earlier] @ tap
     return out + layer.bias.numpy()[:, None]
 
 
@@ -101,14 +103,14 @@ def test_cnn_encoder_follows_equations_2_to_7():
     encoder = with_statistics(CnnLstm(CnnLstmConfig(samples=64, radars=3)).encoder)
     sweep, radar = torch.rand(1, 64), torch.tensor([[0.0, 1, 0]])
     layers, x = list(encoder.cnn), sweep.numpy()
-    convolutions = [layer for layer in layers if isinstance(layer, torch.nn.Conv1d)]
+    convolutions = [layer for layer in layers if isinstance(layer, torch.nn.Conv2d)]
     assert len(convolutions) == 5
     for layer in convolutions:
-        padded, weight = np.pad(x, ((0, 0), (3, 3))), layer.weight.numpy()
+        padded, weight = np.pad(x, ((0, 0), (3, 3))), layer.weight.numpy()[:, :, 0]
         x = np.array([[(kernel * padded[:, i : i + 7]).sum() for i in range(x.shape[1])] for kernel in weight])
         x = norm(layers[layers.index(layer) + 1], x)
         x = np.where(x >= 0, x, 0.2 * x).reshape(len(x), -1, 2).max(axis=2)
-    joined = np.r_[linear(layers[-1], x.ravel()), radar[0]]
+    joined = np.r_[linear(encoder.dense, x.T.ravel()), radar[0]]
     assert joined.shape == (64 + 3,)
 
     for bias, expected in (([9.0, 0], joined), ([0, 9.0], np.r_[np.zeros(64), radar[0]])):  # normal, then distorted
@@ -159,49 +161,57 @@ def test_a_missing_depth_adds_nothing_to_the_loss():
     assert losses[0] == losses[1]
 
 
+@pytest.mark.parametrize(("kernel", "dilation"), [(1, 1), (3, 1), (3, 4), (2, 9)])
+def test_the_training_form_of_the_convolution_has_the_same_values_and_slopes(kernel, dilation):
+    layer, x = CausalConv(3, 4, kernel, dilation).double(), torch.randn(7, 2, 3, dtype=torch.double, requires_grad=True)
+    direction, found = torch.randn(7, 2, 4), []
+    for training in (True, False):
+        with torch.enable_grad():
+            y = layer.train(training)(x)
+            found.append([y, *torch.autograd.grad((y * direction).sum(), [x, layer.taps, layer.bias])])
+    torch.testing.assert_close(*found)
+    assert_allclose(y[:, 0].T, causal(layer, x[:, 0].T.detach().numpy()))
+
+
 def test_residual_block_follows_equations_4_and_5():
-    block, x = with_statistics(ResidualBlock(2, 4, kernel=3, dilation=2)), torch.randn(1, 2, 9)
+    block, x = with_statistics(ResidualBlock(2, 4, 2, SctcnConfig(10))), torch.randn(2, 9)
     first, norm_1, _, second, norm_2, _ = block.branch
-    assert isinstance(first, CausalConv)
-    branch = np.maximum(norm(norm_2, causal(second, np.maximum(norm(norm_1, causal(first, x[0].numpy())), 0))), 0)
-    assert_allclose(block(x)[0], causal(block.shortcut, x[0].numpy()) + branch, atol=1e-5)
+    branch = np.maximum(norm(norm_2, causal(second, np.maximum(norm(norm_1, causal(first, x.numpy())), 0))), 0)
+    assert_allclose(block(x.T[:, None])[:, 0].T, causal(block.shortcut, x.numpy()) + branch, atol=1e-5)
 
 
 def test_transposed_block_follows_equations_7_to_9():
-    block, x = with_statistics(TransposedBlock(2, 4, kernel=3, dilation=2, ratio=0.5)), torch.randn(1, 2, 9)
+    block, x = with_statistics(TransposedBlock(2, 4, 2, SctcnConfig(10))), torch.randn(2, 9)
 
     def activated(stage, values):
         values = norm(stage[0], values)
         return np.where(values >= 0, values, 0.3 * values)
 
-    values = activated(block.transposed, causal(block.first[2], activated(block.first, x[0].numpy())))
-    spread = np.zeros((4, 9 + 2)) + block.transposed[2].bias.numpy()[:, None]
-    for position in range(9):  # each input adds a copy of the kernel: the convolution matrix, transposed
-        spread[:, position : position + 3] += np.einsum(
-            "c,cok->ok", values[:, position], block.transposed[2].weight.numpy()
-        )
-    reduced = causal(block.reduce, spread[:, :9])
+    values = activated(block.transposed, causal(block.first[2], activated(block.first, x.numpy())))
+    layer = block.transposed[2]
+    spread = torch.conv_transpose1d(torch.tensor(values[None]).float(), layer.taps.permute(1, 2, 0), layer.bias)
+    reduced = causal(block.reduce, spread[0, :, :9].numpy())
     assert len(reduced) == 2
     side = causal(block.restore, causal(block.second[2], activated(block.second, reduced)))
-    assert_allclose(block(x)[0], np.pad(x[0].numpy(), ((0, 2), (0, 0))) + side, atol=1e-5)
+    assert_allclose(block(x.T[:, None])[:, 0].T, np.pad(x.numpy(), ((0, 2), (0, 0))) + side, atol=1e-5)
 
 
 def test_sctcn_averages_its_branches_as_in_equations_6_and_11():
-    network, point = with_statistics(Sctcn(SctcnConfig(loading=10))), torch.rand(1, 13)
-    from_rb = np.pad(network.residual(point[:, None, :10])[0].numpy(), ((0, 0), (0, 3)))
-    expected = linear(network.dense[-1], ((from_rb + network.transposed(point[:, None])[0].numpy()) / 2).ravel())
+    network, point = with_statistics(Sctcn(SctcnConfig(loading=10))), torch.rand(13, 1, 1)
+    from_rb = np.pad(network.residual(point[:10])[:, 0].numpy(), ((0, 3), (0, 0)))
+    expected = linear(network.dense[-1], ((from_rb + network.side(point)[:, 0].numpy()) / 2).ravel())
     assert expected.shape == (13,)
-    assert [block.branch[0].dilation[0] for block in network.residual] == [1, 2, 4, 8]
-    assert_allclose(network(point)[0][0], expected, atol=1e-4)
+    assert [block.branch[0].dilation for block in network.residual] == [1, 2, 4, 8]
+    assert_allclose(network(point.view(1, 13))[0][0], expected, atol=1e-4)
 
 
-def test_ridge_agrees_with_scikit_learn():
-    from sklearn.linear_model import Ridge
-    from sklearn.preprocessing import StandardScaler
-
-    random = np.random.default_rng(0)
-    x, y, weights = random.normal(5, [1, 100, 0.01], (80, 3)), random.normal(size=(80, 2)), random.uniform(0.1, 1, 80)
-    scaled = StandardScaler().fit_transform(x, sample_weight=weights)
-    oracle = Ridge(alpha=0.3 * weights.sum()).fit(scaled, y, sample_weight=weights)
-    coefficients, intercept = fit_ridge(x, y, weights, np.full(3, 0.3))
-    assert_allclose(x @ coefficients + intercept, oracle.predict(scaled), atol=1e-9)
+@pytest.mark.parametrize(
+    ("fast", "plain", "config"),
+    [
+        (CnnLstm, PlainCnnLstm, CnnLstmConfig()),
+        (Dsted, PlainDsted, DstedConfig(12)),
+        (Sctcn, PlainSctcn, SctcnConfig(10)),
+    ],
+)
+def test_the_benchmarks_plain_networks_are_of_the_same_size(fast, plain, config):
+    assert len({sum(weights.numel() for weights in network(config).parameters()) for network in (fast, plain)}) == 1

@@ -8,6 +8,7 @@ from softgauge.kinds import build_kind
 from softgauge.kinds.loading.inputs import FlowTimesTime, Trucks
 from softgauge.rows import Rows
 from softgauge.sensor import Simulation
+from softgauge.serving.blend import Blend
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
 
@@ -91,7 +92,9 @@ def test_an_unseen_truck_has_a_class_of_its_own():
 
 
 def test_the_total_runs_within_a_wagon_and_admits_missing_points(wagons):
-    output = Predictor(Bundle("loading", LOADING, [], FlowTimesTime(), None)).predict(wagons.head(200).drop(index=150))
+    output = Predictor(Bundle("loading", LOADING, [], Blend([FlowTimesTime()]), None)).predict(
+        wagons.head(200).drop(index=150)
+    )
     assert output.loc[99, "total_t"] == pytest.approx((wagons["flow_tps"] * wagons["duration_s"]).head(100).sum())
     assert output.loc[100, "total_t"] == output.loc[100, "prediction"]
     assert output["status"].tolist() == ["ok"] * 150 + ["degraded"] * 49

@@ -133,7 +133,12 @@ def test_sparse_lab_labels_are_used_no_earlier_than_their_delay(plant, delay):
     [("btp", "sinter_north_march_5s", "1min"), ("forecast", "debutanizer", "6min"), ("estimate", "gas_turbine", "1h")],
 )
 def test_real_sets_go_from_draft_to_champion(plant, kind, name, period):
-    assert from_draft_to_champion(plant, kind, SHARED / "data" / f"{name}.csv", trials=12)["period"] == period
+    assert (
+        from_draft_to_champion(
+            plant, kind, SHARED / "data" / f"{name}.csv", candidates=(), trials=None, budget=15, workers=None
+        )["period"]
+        == period
+    )
 
 
 @needs_real_data

@@ -9,6 +9,7 @@ from softgauge.data.validation import validate
 from softgauge.kinds import build_kind
 from softgauge.kinds.series.inputs import LastValue
 from softgauge.sensor import Simulation
+from softgauge.serving.blend import Blend
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
 
@@ -27,7 +28,7 @@ def screened(frame, settings=BTP):
 
 def live(frame, settings=BTP):
     kind = build_kind(settings)
-    return Predictor(Bundle("test", kind, starter_limits(kind), LastValue(horizon=3), None)).predict(frame)
+    return Predictor(Bundle("test", kind, starter_limits(kind), Blend([LastValue(horizon=3)]), None)).predict(frame)
 
 
 def test_fast_readings_are_averaged_into_the_period_that_they_end():

@@ -1,80 +1,121 @@
 import math
+import subprocess
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 
 from common import prepared
+from plant import is_alive, wait_for
+from softgauge.contest import workers
+from softgauge.contest.fitting import Bounds, Plan
+from softgauge.contest.folds import Recency
+from softgauge.contest.forgetting import choose_recency
 from softgauge.contest.split import NothingUnseen, plan_split
 from softgauge.contest.tuning import Effort, tune
+from softgauge.contest.workers import Workers
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
 from softgauge.sensor import Simulation
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def strand():
     return prepared({"kind": "btp"}, rows=1003)
 
 
-def search(strand, journal, trials, on_trial=lambda record: None, candidate=None):
-    kind, _, _, material = strand
-    return tune([candidate or kind.candidates()[0]], material, Effort(math.inf, trials), 0, journal, on_trial)
+def search(material, folder, trials, names=("ridge",), seconds=math.inf, crew=None, **hooks):
+    return tune(names, material, Effort(seconds, trials), 0, folder, crew or Workers.here(material), **hooks)
 
 
-def test_an_interrupted_search_ends_as_an_uninterrupted_one_and_repeats_nothing(strand, tmp_path):
-    ridge, fitted = strand[0].candidates()[0], []
+def test_an_interrupted_search_keeps_its_finished_trials_and_repeats_none(strand, tmp_path):
+    seen = []
 
-    def dies_in_the_fourth(training, params):
-        fitted.append(params)
-        if len(fitted) == 4:
+    def dies_after_the_third(record):
+        seen.append(record)
+        if len(seen) == 3:
             raise KeyboardInterrupt
-        return ridge.fit(training, params)
 
-    fragile = replace(ridge, fit=dies_in_the_fourth)
     with pytest.raises(KeyboardInterrupt):
-        search(strand, tmp_path / "resumed", 9, candidate=fragile)
-    with (tmp_path / "resumed").open("ab") as journal:
+        search(strand[3], tmp_path, 9, on_trial=dies_after_the_third)
+    with (tmp_path / "journal.log").open("ab") as journal:
         journal.write(b'{"op_code": 8, "half a li')
-    winner, trials = search(strand, tmp_path / "resumed", 9, candidate=fragile)
-
-    assert len(fitted) == 10
-    assert len({str(trial.params) for trial in trials}) == 9
-    assert winner == search(strand, tmp_path / "whole", 9)[0]
+    _, trials = search(strand[3], tmp_path, 9, on_trial=seen.append)
+    assert trials == seen
+    assert len({str(trial.params) for trial in trials}) == len(trials) == 9
 
 
 def test_a_spent_budget_is_not_spent_again(strand, tmp_path):
-    kind, _, _, material = strand
-    first = search(strand, tmp_path / "journal", 3)[1]
-    assert tune(kind.candidates()[:1], material, Effort(1e-6, math.inf), 0, tmp_path / "journal")[1] == first
+    first = search(strand[3], tmp_path, 3)
+    assert search(strand[3], tmp_path, math.inf, seconds=1e-6) == first
 
 
-def test_forgetting_has_a_price_that_real_drift_can_pay():
-    def scores(change):
-        kind = build_kind({"kind": "loading"})
-        wagons = kind.simulate(Simulation(5000))
-        wagons.loc[:1500, "mass_t"] -= change
-        material, ridge = prepared({"kind": "loading"}, wagons)[3], kind.candidates()[0]
-        defaults = {name: dimension.default for name, dimension in ridge.space.items()}
-        return [material.try_out(ridge, defaults | {"history_share": share}, 0, math.inf, None) for share in (1.0, 0.5)]
-
-    whole, half = scores(0.0)
-    assert whole.score == pytest.approx(whole.validation_rmse)
-    assert half.score == pytest.approx(1.05 * half.validation_rmse)
-    whole, half = scores(0.03)
-    assert half.score < whole.score
+def test_a_budget_too_small_for_any_trial_still_gives_a_model(strand, tmp_path):
+    winner, trials = search(strand[3], tmp_path, math.inf, ["ridge", "kernel"], seconds=1e-6)
+    assert (winner.candidate, len(trials)) == ("ridge", 1)
 
 
-def test_poor_trials_are_pruned(strand, tmp_path):
-    _, trials = search(strand, tmp_path / "journal", 8, candidate=strand[0].candidates()[1])
-    assert {trial.state for trial in trials} == {"complete", "pruned"}
+def test_counted_trials_give_the_same_model_in_one_process_or_three(strand, tmp_path):
+    material = strand[3]
+    with workers.started(3, material, lambda: material) as crew:
+        apart = search(strand[3], tmp_path / "three", 12, ["ridge", "kernel"], crew=crew)[0]
+    alone = search(strand[3], tmp_path / "one", 12, ["ridge", "kernel"])[0]
+    assert apart.members == alone.members
+    assert apart.validation_rmse == pytest.approx(alone.validation_rmse)
+
+
+def test_a_killed_search_leaves_no_worker(plant):
+    plant.feed("btp", rows=1500)
+    plant.edit("btp", suffix="[search]\nworkers = 2")
+    run = psutil.Popen(plant.command("retrain", "btp", "--budget", 100), stderr=subprocess.DEVNULL)
+    wait_for(lambda: list(plant.root.glob(".softgauge/trials/btp/*/*.npz")))
+    children = run.children(recursive=True)
+    assert [child.environ()["OPENBLAS_NUM_THREADS"] for child in children if "LokyProcess" in str(child.cmdline())] == [
+        "1",
+        "1",
+    ]
+    run.kill()
+    wait_for(lambda: not any(map(is_alive, children)), seconds=30)
+
+
+def test_later_candidates_take_over_the_ridges_best_parameters_and_the_blend_is_no_worse(strand, tmp_path):
+    winner, trials = search(strand[3], tmp_path, 40, ["ridge", "kernel"])
+    ridges = [trial.params for trial in trials if trial.candidate == "ridge" and trial.rmse]
+    inherited = [{name: t.params[name] for name in ridges[0]} for t in trials if t.candidate == "kernel"]
+    assert all(params in ridges for params in inherited)
+    assert inherited[-1] != ridges[0]
+    assert winner.validation_rmse <= min(trial.rmse for trial in trials if trial.rmse) * (1 + 1e-9)
+    assert sum(member.weight for member in winner.members) == pytest.approx(1)
+
+
+def test_history_is_forgotten_only_when_the_plant_has_changed():
+    def chosen(change):
+        wagons = build_kind({"kind": "loading"}).simulate(Simulation(10_000))
+        wagons.loc[:4000, "mass_t"] -= change
+        material = prepared({"kind": "loading"}, wagons)[3]
+        return choose_recency(material, Workers.here(material), 0, math.inf)
+
+    assert chosen(0.0) == Recency()
+    assert chosen(0.03).history_share <= 0.5
+
+
+def test_a_trial_that_falls_behind_is_dropped_after_its_first_fold(strand):
+    material, plan = strand[3], Plan(Recency(), 0, 4)
+    defaults = material.candidates["ridge"].defaults
+    rival = Bounds(bars=material.try_out("ridge", defaults, plan, Bounds()).errors)
+    equal, poor = (material.try_out("ridge", defaults | change, plan, rival) for change in ({}, {"penalty": 1e4}))
+    assert (equal.state, len(equal.errors), poor.state, len(poor.errors)) == ("complete", 4, "pruned", 1)
 
 
 def test_a_search_with_no_model_says_why(strand, tmp_path):
-    ridge = strand[0].candidates()[0]
-    broken = replace(ridge, fit=lambda *given: ridge.fit(*given).model_copy(update={"intercept": np.full(3, np.nan)}))
+    material = strand[3]
+    ridge = material.candidates["ridge"]
+    material.candidates["ridge"] = replace(
+        ridge, fit=lambda *given: ridge.fit(*given).model_copy(update={"intercept": np.full(3, np.nan)})
+    )
     with pytest.raises(Refused, match="ridge answered only 0"):
-        search(strand, tmp_path / "journal", 3, candidate=broken)
+        search(material, tmp_path / "search", 3)
 
 
 def test_the_holdout_is_recent_bounded_and_unseen_by_every_rival(strand):

@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and two ways to take part of some rows."""
 
 from typing import Any
 
@@ -6,5 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
+Complex = NDArray[np.complexfloating[Any, Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+
+
+def in_parts(asked: Ints, most: int) -> list[Ints]:
+    """At least one part, so that no caller needs a case for an empty request."""
+    return [asked] if len(asked) <= most else np.split(asked, range(most, len(asked), most))
+
+
+def sample(asked: Ints, most: int) -> Ints:
+    """In order, and the same every time. Drawn, not evenly spaced: a stride could meet only one radar, or one hour."""
+    return asked if len(asked) <= most else np.sort(np.random.default_rng(0).choice(asked, most, replace=False))

@@ -7,7 +7,7 @@ those are written once, in `contest`, for all kinds.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Mask
+from softgauge.errors import Refused
 from softgauge.models.watch import Watch
 from softgauge.rows import Rows
 from softgauge.rules import Rule
@@ -23,6 +24,7 @@ from softgauge.settings import Settings
 from softgauge.stored import Stored
 
 S = TypeVar("S", bound=Settings, covariant=True)
+T = TypeVar("T")
 Params = Mapping[str, Any]
 # Measured by the plant; estimated by softgauge in place of a measurement; or defined by a formula.
 Origin = Literal["reference", "derived", "computed"]
@@ -90,6 +92,8 @@ class Estimate:
 
     @classmethod
     def joined(cls, parts: Sequence[Estimate]) -> Estimate:
+        if len(parts) == 1:
+            return parts[0]
         doubts = {reason: np.concatenate([part.doubts[reason] for part in parts]) for reason in parts[0].doubts}
         flags = [part.flags for part in parts if part.flags is not None]
         return cls(np.concatenate([part.values for part in parts]), doubts, np.concatenate(flags) if flags else None)
@@ -115,14 +119,24 @@ class Training:
 
     rows: Rows
     labels: Labels
-    weights: Floats  # 0 outside the training rows
-    validation: Ints  # for stopping early only; empty in the final fit
+    allowed: Mask  # the training rows
+    weights: Floats  # 0 outside them, and for those too old to count
+    validation: Ints  # for stopping early only; empty where the length is already settled
     seed: int
     watch: Callable[[str], Watch]  # one for each stage of the fit, by name
 
     @property
     def taught(self) -> Ints:
         return np.flatnonzero((self.weights > 0) & np.isfinite(self.labels.values).all(axis=1))
+
+    def shared(self, name: Hashable, fit: Callable[[], T]) -> T:
+        """A stage that is fitted once for all trials on these rows. It may read neither parameters nor `weights`."""
+        return self.rows.derived((name, self.seed, np.packbits(self.allowed).tobytes()), fit)
+
+
+def require_examples(taught: Ints) -> None:
+    if len(taught) < 10:
+        raise Refused(f"Only {len(taught)} training rows have a label and enough unbroken history.")
 
 
 @dataclass(frozen=True)
@@ -144,11 +158,20 @@ class Choice:
         return self.options[0]
 
 
+Space = Mapping[str, Range | Choice]
+
+
 @dataclass(frozen=True)
 class Candidate:
     name: str
     fit: Callable[[Training, Params], Model]
-    space: Mapping[str, Range | Choice] = field(default_factory=dict)
+    space: Space = field(default_factory=dict)
+    builds_on: str | None = None  # a candidate whose best parameters it takes over, where their names are the same
+    costly: bool = False  # a blend may hold only one such model
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: dimension.default for name, dimension in self.space.items()}
 
 
 @dataclass(frozen=True)
@@ -184,6 +207,7 @@ class Kind(ABC, Generic[S]):
     slice_groups: ClassVar[tuple[str, ...]]
     flag_column: ClassVar[str | None] = None
     simulated_rows: ClassVar[int] = 4000
+    folds: ClassVar[int] = 4  # of validation. With 1, the newest rows alone
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
@@ -211,6 +235,11 @@ class Kind(ABC, Generic[S]):
     @property
     def output_suffixes(self) -> list[str]:
         return [""]
+
+    @property
+    def label_delay_s(self) -> float | None:
+        """After how long the layout's late label may correct a prediction."""
+        return None
 
     @abstractmethod
     def rules(self) -> list[Rule]:
@@ -245,7 +274,7 @@ class Kind(ABC, Generic[S]):
 
     @abstractmethod
     def candidates(self) -> list[Candidate]:
-        """Cheapest first. May import torch and LightGBM; nothing that scoring calls may import torch."""
+        """Cheapest first. The first also decides how much history is used. Only their fits may import torch."""
 
     @abstractmethod
     def naive(self, training: Training) -> Model: ...

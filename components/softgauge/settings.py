@@ -127,6 +127,7 @@ class Search(Section):
     trials: int | None = Field(default=None, ge=1)
     candidates: list[str] = Field(default_factory=list)  # empty: all that the kind has
     seed: int = Field(default=0, ge=0, lt=2**31)
+    workers: int | None = Field(default=None, ge=1)  # None: one for each core
     history_rows: int = Field(default=100_000, ge=100)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -45,8 +46,9 @@ class Attachment:
     def _write(self, info: core_schema.SerializationInfo) -> str:
         assert info.context is not None
         folder = Path(info.context["folder"])
-        file = folder / f"part-{len(list(folder.glob('part-*'))) + 1}{self.suffix}"
-        file.write_bytes(self._content())
+        content = self._content()
+        file = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{self.suffix}"  # so a blend's members share parts
+        file.write_bytes(content)
         return file.name
 
     @classmethod

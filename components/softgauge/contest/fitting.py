@@ -1,120 +1,199 @@
-"""Fits one candidate with given parameters: in a trial, or finally, on training and validation rows together."""
+"""Fits a candidate with given parameters: in a trial, fold by fold, or finally, on all rows before the holdout."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
 from softgauge.arrays import Floats, Mask
+from softgauge.contest import folds
+from softgauge.contest.folds import Fold, Recency
 from softgauge.contest.split import Split
-from softgauge.contest.watch import Length, Repeating, Searching
+from softgauge.contest.watch import Hopeless, Length, Repeating, Searching
 from softgauge.errors import Refused
-from softgauge.models.watch import Watch
+from softgauge.models.watch import Watch, Whole
 from softgauge.rows import Rows
-from softgauge.sensor import Candidate, Choice, Labels, Model, Params, Range, Training
-from softgauge.serving.intervals import half_widths
+from softgauge.sensor import Candidate, Kind, Labels, Training
+from softgauge.serving.blend import Blend
+from softgauge.serving.correction import Correction, Memory
+from softgauge.serving.intervals import reasons_to_doubt
+from softgauge.settings import Settings
 
-# Searched for every candidate, since how fast a plant forgets is the plant's own.
-RECENCY: dict[str, Range | Choice] = {
-    "history_share": Choice((1.0, 0.5, 0.25)),
-    "oldest_weight": Range(0.02, 1.0, 1.0, log=True),  # the newest row weighs 1
-}
-SCORING_SHARE = 0.1  # of a trial's time, kept for what follows the fit
-FORGETTING_ROWS = 150  # halving 1,500 rows must gain 10 % on validation
-FEWEST_TAUGHT = 500  # no window is shortened below this many rows
+SCORING_SHARE = 0.15  # of a trial's time, kept for what follows the fit
+LEEWAY = 0.4  # a trial that is this much behind after one fold is dropped; half as much after two
+
+
+class Member(BaseModel):
+    candidate: str
+    params: dict[str, Any]
+    lengths: dict[str, Length]
+    weight: float = 1.0
 
 
 class Winner(BaseModel):
     """All that it takes to fit the same model again."""
 
-    candidate: str
-    params: dict[str, Any]
-    lengths: dict[str, Length]
+    members: list[Member]  # the heaviest first
+    recency: Recency
     seed: int
+    correction: Correction | None
     validation_rmse: float
-    score: float  # the same, with the price of forgetting: what the search minimises
     half_widths: dict[str, list[float]]  # of the 90 % interval, by status
+
+    @property
+    def candidate(self) -> str:
+        return "+".join(dict.fromkeys(member.candidate for member in self.members))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What all trials of one search share."""
+
+    recency: Recency
+    seed: int
+    folds: int
+    rolling: bool = False
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """When a trial gives up."""
+
+    seconds: float = math.inf  # iterative fits are shortened to these, over all folds
+    deadline: float = math.inf  # as `time.time()`, which other processes can read too
+    must_finish: bool = False  # past the deadline too, since the search has no model yet
+    bars: Sequence[float] = ()  # a rival's error in each fold
+
+
+@dataclass
+class Attempt:
+    state: str = "complete"  # or pruned, or fail
+    failure: str = ""
+    errors: list[float] = field(default_factory=list)  # RMSE in each fold that it got through
+    residuals: list[Floats] = field(default_factory=list)  # truth less prediction, before any correction
+    degraded: list[Mask] = field(default_factory=list)
+    lengths: dict[str, Length] = field(default_factory=dict)
+    curve: dict[int, float] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+def typical(errors: Sequence[float] | Floats) -> float:
+    """The geometric mean: a fold with one wild excursion counts no more than a calm one."""
+    known = np.asarray(errors)[np.isfinite(errors)]
+    return float(np.exp(np.log(np.maximum(known, 1e-300)).mean())) if len(known) else math.nan
+
+
+def rmse_of(residuals: Floats) -> float:
+    answered = residuals[np.isfinite(residuals).all(axis=1)]
+    return float(np.sqrt(np.mean(answered**2))) if len(answered) else math.nan
 
 
 @dataclass(frozen=True)
 class Material:
     """The rows before the holdout."""
 
+    kind: Kind[Settings]
     rows: Rows
     labels: Labels
     split: Split
 
     @classmethod
-    def of(cls, rows: Rows, labels: Labels, split: Split) -> Material:
-        return cls(*split.before_holdout(rows, labels), split)
+    def of(cls, kind: Kind[Settings], rows: Rows, labels: Labels, split: Split) -> Material:
+        return cls(kind, *split.before_holdout(rows, labels), split)
 
-    def training(self, params: Params, seed: int, watch: Callable[[str], Watch], final: bool) -> Training:
-        weights = _weights(self.split.training(self.labels, final), self.labels, params)
-        validation = np.arange(0) if final else self.split.validation(self.rows, self.labels)
-        return Training(self.rows, self.labels, weights, validation, seed, watch)
+    @cached_property
+    def candidates(self) -> dict[str, Candidate]:
+        return {candidate.name: candidate for candidate in self.kind.candidates()}
 
-    def try_out(
-        self, candidate: Candidate, params: Params, seed: int, seconds: float, report: Callable[[float, float], None]
-    ) -> Winner:
-        """Fit on the training rows and score on the validation rows. `report` hears how the fit goes."""
-        deadline = time.monotonic() + seconds * (1 - SCORING_SHARE)
-        watches: dict[str, Searching] = {}
+    def folds(self, plan: Plan) -> list[Fold]:
+        cut = folds.rolling if plan.rolling else folds.blocked
+        return self.rows.derived(plan, lambda: cut(self.rows, self.labels, self.split, plan.recency, plan.folds))
 
-        def watch(stage: str) -> Searching:
-            # One stage speaks for the trial: the first whose error is in the target's unit.
-            speaks = stage != "classifier" and watches.keys() <= {"classifier"}
+    def training(self, fold: Fold, seed: int, watch: Callable[[str], Watch] = lambda stage: Whole()) -> Training:
+        return Training(self.rows, self.labels, fold.allowed, fold.weights, fold.validation, seed, watch)
+
+    def try_out(self, name: str, params: dict[str, Any], plan: Plan, bounds: Bounds) -> Attempt:
+        began, attempt = time.monotonic(), Attempt()
+        try:
+            self._fit_each_fold(attempt, self.candidates[name], params, plan, bounds)
+        except Hopeless:
+            attempt.state = "pruned"
+        except Refused as refusal:  # these rows do not suit it; any other error is a fault, and ends the run
+            attempt.state, attempt.failure = "fail", str(refusal)
+        attempt.seconds = time.monotonic() - began
+        return attempt
+
+    def _fit_each_fold(
+        self, attempt: Attempt, candidate: Candidate, params: dict[str, Any], plan: Plan, bounds: Bounds
+    ) -> None:
+        """The first fold settles how long each stage runs, and the others repeat that."""
+        every, watches = self.folds(plan), dict[str, Searching]()
+        share = (1 - SCORING_SHARE) / len(every)
+        first_fold = bounds.seconds * share, time.time() + (bounds.deadline - time.time()) * share
+
+        def searching(stage: str) -> Watch:
             # Trees on a network's features take a moment, and are worthless if cut short.
-            limit = math.inf if "network" in watches else deadline
-            watches[stage] = Searching(limit, report if speaks else lambda progress, error: None)
+            seconds, deadline = (math.inf, math.inf) if watches else first_fold
+            watches[stage] = Searching(seconds, deadline, [*bounds.bars, math.inf][0], attempt.curve)
             return watches[stage]
 
-        training = self.training(params, seed, watch, final=False)
-        estimate = candidate.fit(training, params).predict(self.rows, training.validation)
-        truth = self.labels.values[training.validation]
-        answered = np.isfinite(estimate.values).all(axis=1)
-        if not answered.any() or answered.mean() < 0.5:
-            raise Refused(f"{candidate.name} answered only {answered.sum()} of {len(truth)} validation rows.")
-        rmse = float(np.sqrt(np.mean((estimate.values - truth)[answered] ** 2)))
-        return Winner(
-            candidate=candidate.name,
-            params=dict(params),
-            lengths={stage: watched.length for stage, watched in watches.items()},
-            seed=seed,
-            validation_rmse=rmse,
-            score=rmse * (1 + self._price_of_forgetting(training)),
-            half_widths=half_widths(estimate, truth, self.rows, training.validation),
+        for done, fold in enumerate(every):
+            behind = typical(np.divide(attempt.errors, np.maximum(bounds.bars[:done], 1e-300))) if bounds.bars else 0
+            if (time.time() > bounds.deadline and not bounds.must_finish) or (done and behind > 1 + LEEWAY / done):
+                raise Hopeless
+            if done:
+                model = candidate.fit(self._repeating(fold, plan.seed, attempt.lengths), params)
+            else:
+                model = candidate.fit(self.training(fold, plan.seed, searching), params)
+                attempt.lengths = {stage: watch.length for stage, watch in watches.items()}
+            estimate = model.predict(self.rows, fold.validation)
+            attempt.residuals.append(self.labels.values[fold.validation] - estimate.values)
+            attempt.degraded.append(reasons_to_doubt(estimate, self.rows, fold.validation) != "")
+            attempt.errors.append(rmse_of(self.corrected([fold], attempt.residuals[-1:])[1][0]))
+        answered = np.isfinite(np.concatenate(attempt.residuals)).all(axis=1)
+        if answered.mean() < 0.5:
+            raise Refused(f"{candidate.name} answered only {answered.sum()} of {len(answered)} validation rows.")
+
+    def corrected(self, scored: Sequence[Fold], residuals: Sequence[Floats]) -> tuple[Correction | None, list[Floats]]:
+        """The correction from late labels that suits these residuals, and what it leaves of them."""
+        if (delay := self.kind.label_delay_s) is None:
+            return None, [*residuals]
+        stretches = [
+            (self.rows.time[fold.validation], left[:, 0]) for fold, left in zip(scored, residuals, strict=True)
+        ]
+        correction = Correction.fit(delay, self._label_interval_s, stretches)
+        return correction, [
+            (left - correction.known_bias(times, left, times, Memory())[0])[:, None] for times, left in stretches
+        ]
+
+    @cached_property
+    def _label_interval_s(self) -> float:
+        return float(np.median(np.diff(self.rows.time[self.labels.scored]))) / 1e9
+
+    def refit(self, winner: Winner) -> Blend:
+        fold = folds.whole(self.labels, self.split, winner.recency)
+        models = [
+            self.candidates[member.candidate].fit(self._repeating(fold, winner.seed, member.lengths), member.params)
+            for member in winner.members
+        ]
+        return Blend(models, [member.weight for member in winner.members], winner.correction)
+
+    def naive(self) -> Blend:
+        """With late labels, it follows the last one."""
+        model = self.kind.naive(self.training(folds.whole(self.labels, self.split, Recency()), seed=0))
+        if (delay := self.kind.label_delay_s) is None:
+            return Blend([model])
+        spread = float(np.nanstd(self.labels.values))
+        return Blend([model], correction=Correction.to_the_last_label(delay, self._label_interval_s, spread))
+
+    def _repeating(self, fold: Fold, seed: int, lengths: dict[str, Length]) -> Training:
+        return self.training(
+            Fold(fold.allowed, fold.weights, np.arange(0)), seed, lambda stage: Repeating(lengths[stage])
         )
-
-    def _price_of_forgetting(self, training: Training) -> float:
-        """Validation rows follow the newest training rows, and so flatter a model that has dropped the older ones.
-
-        What it lost shows only when the plant next leaves its present state. As an estimate's variance does,
-        the price grows with the inverse of the rows that still count, so with a long history it is small.
-        """
-        weights = training.weights[training.taught]
-        available = int(
-            (self.split.training(self.labels, final=False) & np.isfinite(self.labels.values).all(axis=1)).sum()
-        )
-        return FORGETTING_ROWS * float((weights**2).sum() / weights.sum() ** 2 - 1 / available)
-
-    def final(self, winner: Winner, recency: bool = True) -> Training:
-        params = winner.params if recency else {}
-        return self.training(params, winner.seed, lambda stage: Repeating(winner.lengths[stage]), final=True)
-
-    def refit(self, candidate: Candidate, winner: Winner) -> Model:
-        return candidate.fit(self.final(winner), winner.params)
-
-
-def _weights(allowed: Mask, labels: Labels, params: Params) -> Floats:
-    labelled = np.flatnonzero(allowed & np.isfinite(labels.values).all(axis=1))
-    recent = labelled[-max(int(len(labelled) * params.get("history_share", 1.0)), FEWEST_TAUGHT) :]
-    if not len(recent):
-        return np.zeros(len(allowed))
-    age = np.clip((recent[-1] - np.arange(len(allowed))) / max(recent[-1] - recent[0], 1), 0, None)
-    return np.where(allowed & (age <= 1), params.get("oldest_weight", 1.0) ** np.minimum(age, 1), 0.0)

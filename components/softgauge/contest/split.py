@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Ints, Mask
+from softgauge.arrays import Ints
 from softgauge.errors import Refused
 from softgauge.rows import Rows
 from softgauge.sensor import Labels
 
 FIRST_HOLDOUT_SHARE = 0.2
-VALIDATION_SHARE = 0.25
+VALIDATION_SHARE = 0.2
 
 
 class NothingUnseen(Exception):
@@ -23,7 +23,7 @@ class NothingUnseen(Exception):
 
 @dataclass(frozen=True)
 class Split:
-    """Training, then validation, then the holdout. Times are nanoseconds since 1970, UTC."""
+    """Where the newest validation rows begin, and the holdout. Times are nanoseconds since 1970, UTC."""
 
     validation_from: int
     holdout_from: int
@@ -39,14 +39,6 @@ class Split:
         flags = None if labels.flags is None else np.where(known, labels.flags, np.nan)
         values = np.where(known[:, None], labels.values, np.nan)
         return Rows(rows.table.iloc[:count]), replace(labels, values=values, flags=flags, scored=labels.scored & known)
-
-    def training(self, labels: Labels, final: bool) -> Mask:
-        """A row whose label reaches into the next part belongs to neither."""
-        return labels.known_at < (self.holdout_from if final else self.validation_from)
-
-    def validation(self, rows: Rows, labels: Labels) -> Ints:
-        later = unit_starts(rows, labels) >= self.validation_from
-        return np.flatnonzero(labels.scored & later & (labels.known_at < self.holdout_from))
 
 
 def unit_starts(rows: Rows, labels: Labels) -> Ints:

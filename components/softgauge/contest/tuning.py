@@ -1,32 +1,33 @@
-"""Searches a kind's candidates on validation rows. The only home of Optuna.
-
-Each candidate has a study of its own, so that its sampler and pruner compare like with like.
-The next trial goes to whichever has had the least for how well it does.
-"""
+"""The search: which candidate gets the next trial, for how long, and when to stop."""
 
 from __future__ import annotations
 
 import math
+import shutil
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import optuna
-from optuna.storages.journal import JournalFileBackend, JournalStorage
-from optuna.storages.journal._file import BaseJournalFileLock
-from optuna.trial import FrozenTrial, TrialState
-from pydantic import BaseModel
-
-from softgauge.contest.fitting import RECENCY, Material, Winner
-from softgauge.contest.watch import CHECKS
+from softgauge.contest.blending import blend
+from softgauge.contest.fitting import Attempt, Bounds, Material, Plan, Winner
+from softgauge.contest.folds import Recency
+from softgauge.contest.forgetting import choose_recency
+from softgauge.contest.studies import Study, TrialRecord, open_journal
+from softgauge.contest.watch import HOPELESS
+from softgauge.contest.workers import Workers
 from softgauge.errors import Refused
-from softgauge.sensor import Candidate, Choice, Range
+from softgauge.workspace import written_whole
 
-MOST_TRIALS = 40  # for one candidate under a time budget: more would fit the validation rows' noise
+# For each parameter that a candidate searches.
+MOST_TRIALS = 10  # under a time budget: more would fit the folds' noise
+HEAD_START_TRIALS = 4  # of a candidate that others build on, before they begin
+# Shares of the whole effort.
+RECENCY_SHARE, HEAD_START_SHARE, TRIAL_SHARE = 0.3, 0.25, 0.3
 PREFERENCE = 6  # a candidate with 10 % more error gets 1.1 ** -6, about half, of the leader's effort
-HOPELESS = 2.0  # times the leader's error, half-way through a fit
+FEWEST_AHEAD = 4  # trials under way when they are counted, so that up to four cores give the same model as one
+BLENDED_TRIALS = 12  # of each candidate
 
 
 @dataclass(frozen=True)
@@ -36,166 +37,121 @@ class Effort:
     seconds: float
     trials: float
 
-
-class TrialRecord(BaseModel):
-    candidate: str
-    number: int
-    state: str  # complete, pruned or fail
-    rmse: float | None
-    seconds: float
-    params: dict[str, Any]
-    curve: dict[int, float]  # best validation RMSE so far, by twelfths of the fit
-
-    @classmethod
-    def of(cls, candidate: str, trial: FrozenTrial) -> TrialRecord:
-        return cls(
-            candidate=candidate,
-            number=trial.number,
-            state=trial.state.name.lower(),
-            rmse=trial.user_attrs.get("winner", {}).get("validation_rmse"),
-            seconds=trial.user_attrs.get("seconds", 0.0),
-            params=trial.params,
-            curve=trial.intermediate_values,
-        )
-
-
-class _HeldBySensorLock(BaseJournalFileLock):
-    """One run at a time holds a sensor. Optuna's own lock file would outlive a killed run, and stall the next."""
-
-    def acquire(self) -> bool:
-        return True
-
-    def release(self) -> None:
-        pass
-
-
-class _Entrant:
-    """A candidate and its study."""
-
-    def __init__(self, candidate: Candidate, storage: JournalStorage) -> None:
-        self.candidate = candidate
-        self.space = {**candidate.space, **RECENCY}
-        pruner = optuna.pruners.MedianPruner(n_startup_trials=2, n_warmup_steps=CHECKS // 3)
-        self.study = optuna.create_study(study_name=candidate.name, storage=storage, pruner=pruner, load_if_exists=True)
-        for orphan in self.study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):  # left by a killed run
-            self.study.tell(orphan.number, state=TrialState.FAIL)
-
     @property
-    def trials(self) -> list[FrozenTrial]:
-        """Those that ran to an end. One that was killed is run again."""
-        return [trial for trial in self.study.get_trials(deepcopy=False) if "seconds" in trial.user_attrs]
-
-    @property
-    def seconds(self) -> float:
-        return sum(float(trial.user_attrs["seconds"]) for trial in self.trials)
-
-    @property
-    def error(self) -> float:
-        return min((trial.value for trial in self.trials if trial.value is not None), default=math.inf)
-
-    def ask(self, seed: int) -> optuna.Trial:
-        done = len(self.trials)
-        if not done:
-            self.study.enqueue_trial({name: dimension.default for name, dimension in self.space.items()})
-        # Seeded for each trial: a resumed search would otherwise begin its first trials again.
-        self.study.sampler = optuna.samplers.TPESampler(seed=seed + done, n_startup_trials=6)
-        return self.study.ask({name: _distribution(dimension) for name, dimension in self.space.items()})
+    def by_count(self) -> bool:
+        """Then the clock has no say in the order of trials, and a seed repeats."""
+        return math.isfinite(self.trials)
 
 
 def tune(
-    candidates: Sequence[Candidate],
+    names: Sequence[str],
     material: Material,
     effort: Effort,
     seed: int,
-    journal: Path,
+    folder: Path,
+    workers: Workers,
     on_trial: Callable[[TrialRecord], None] = lambda record: None,
 ) -> tuple[Winner, list[TrialRecord]]:
-    """Run or resume the search kept in `journal`, which must be named for these rows, candidates and seed."""
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    storage = _open(journal)
-    entrants = [_Entrant(candidate, storage) for candidate in candidates]
-    deadline = time.monotonic() + effort.seconds - sum(entrant.seconds for entrant in entrants)
+    """Run or resume the search kept in `folder`, which must be named for these rows, candidates and seed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    search = _Search(names, material, effort, folder)
+    if not (chosen := folder / "recency.json").exists():
+        recency = choose_recency(material, workers, seed, time.time() + RECENCY_SHARE * effort.seconds)
+        with written_whole(chosen) as draft:
+            draft.write_text(recency.model_dump_json())
+    folds = 1 if search.only_costly else material.kind.folds
+    plan = Plan(Recency.model_validate_json(chosen.read_bytes()), seed, folds, rolling=folds == 1)
+    search.run(plan, workers, on_trial)
 
-    while entrant := _next(entrants, effort, deadline - time.monotonic()):
-        untried = sum(not other.trials for other in entrants)
-        # A first trial shares what is left with the untried; a lone candidate's gets all of it.
-        allowance = (deadline - time.monotonic()) / max(untried, 1)
-        if len(entrants) > 1:
-            allowance = min(allowance, effort.seconds / 2)
-        leader = min(other.error for other in entrants)
-        on_trial(_run_trial(entrant, material, seed, allowance, leader))
-
-    finished = [(entrant, trial) for entrant in entrants for trial in entrant.trials]
-    complete = [trial for _, trial in finished if trial.state == TrialState.COMPLETE]
-    if not complete:
-        causes = {trial.user_attrs["failure"] for _, trial in finished if "failure" in trial.user_attrs}
-        journal.unlink()  # so that the next run tries again
-        raise Refused("No trial gave a model. " + " ".join(sorted(causes)))
-    winner = min((Winner.model_validate(trial.user_attrs["winner"]) for trial in complete), key=lambda w: w.score)
-    finished.sort(key=lambda pair: pair[1].datetime_complete or 0)
-    return winner, [TrialRecord.of(entrant.candidate.name, trial) for entrant, trial in finished]
+    records = sorted(search.records, key=lambda record: record.elapsed)
+    if not (finished := [trial for study in search.studies.values() for trial in study.finished(BLENDED_TRIALS)]):
+        shutil.rmtree(folder)  # so that the next run tries again
+        raise Refused("No trial gave a model. " + " ".join(sorted({record.failure for record in records} - {""})))
+    return blend(material, plan, finished), records
 
 
-def _next(entrants: list[_Entrant], effort: Effort, left: float) -> _Entrant | None:
-    done = sum(len(entrant.trials) for entrant in entrants)
-    if done >= effort.trials or (left <= 0 and done):
-        return None
-    if untried := [entrant for entrant in entrants if not entrant.trials]:
-        return untried[0]
-    leader = max(min(entrant.error for entrant in entrants), 1e-300)
-    by_count = math.isfinite(effort.trials)  # then the clock has no say, and a seed repeats
+class _Search:
+    def __init__(self, names: Sequence[str], material: Material, effort: Effort, folder: Path) -> None:
+        began, storage = time.time(), open_journal(folder)
+        candidates = {name: material.candidates[name] for name in names}
+        self.studies = {
+            name: Study(
+                candidate, base.space if (base := candidates.get(candidate.builds_on or "")) else {}, storage, folder
+            )
+            for name, candidate in candidates.items()
+        }
+        self.only_costly = all(candidate.costly for candidate in candidates.values())
+        self._bases = [self.studies[name] for name in names if name in {c.builds_on for c in candidates.values()}]
+        self._effort = effort
+        self._began = began - max((record.elapsed for record in self.records), default=0.0)
+        self._deadline = self._began + effort.seconds
 
-    def claim(entrant: _Entrant) -> float:
-        had = len(entrant.trials) if by_count else entrant.seconds
-        return math.log(had) + PREFERENCE * math.log(max(entrant.error, leader) / leader)
+    @property
+    def records(self) -> list[TrialRecord]:
+        return [record for study in self.studies.values() for record in study.records]
 
-    def may_run(entrant: _Entrant) -> bool:
-        affordable = entrant.seconds / len(entrant.trials) <= left
-        return affordable and (by_count or (len(entrant.trials) < MOST_TRIALS and entrant.error <= HOPELESS * leader))
+    def run(self, plan: Plan, workers: Workers, on_trial: Callable[[TrialRecord], None]) -> None:
+        room = max(workers.count, FEWEST_AHEAD) if self._effort.by_count else workers.count
+        running: dict[Future[Attempt], tuple[Study, int]] = {}
+        told = None
+        while True:
+            while len(running) < room and (study := self._next()):
+                base = self.studies.get(study.candidate.builds_on or "")
+                number, params = study.ask(plan.seed, base.best.params if base and base.best else {})
+                bounds = self._bounds(study, workers.count)
+                running[workers.try_out(study.candidate.name, params, plan, bounds)] = study, number
+            if told:  # only now, so that no worker waits for it
+                on_trial(told)
+            if not running:
+                return
+            ended = running if self._effort.by_count else wait(running, return_when=FIRST_COMPLETED).done
+            future = next(iter(ended))
+            study, number = running.pop(future)
+            told = study.tell(number, future.result(), time.time() - self._began)
 
-    return min(filter(may_run, (e for e in entrants if math.isfinite(e.error))), key=claim, default=None)
+    def _next(self) -> Study | None:
+        effort, studies, left = self._effort, list(self.studies.values()), self._deadline - time.time()
+        begun, leader = sum(study.begun for study in studies), max(min(study.error for study in studies), 1e-300)
+        untried = [study for study in studies if not study.begun]
+        # Out of time, it goes on only while it has nothing to show and nothing under way.
+        if begun >= effort.trials or (
+            left <= 0 and (math.isfinite(leader) or begun > len(self.records) or not untried)
+        ):
+            return None
+        for base in self._bases:
+            if effort.by_count:
+                is_early = begun < min(HEAD_START_SHARE * effort.trials, effort.trials - len(untried))
+            else:
+                spent = base.begun * base.usual_seconds
+                is_early = spent < HEAD_START_SHARE * effort.seconds and left > effort.seconds / 2
+            if is_early and base.begun < HEAD_START_TRIALS * len(base.space):
+                return base
+        if untried:
+            return untried[0]
 
+        def may_run(study: Study) -> bool:
+            if not study.records:  # its first trial is under way
+                return self.only_costly or not study.candidate.costly
+            promising = study.begun < MOST_TRIALS * len(study.space) and study.error <= HOPELESS * leader
+            return math.isfinite(study.error) and study.usual_seconds <= left and (effort.by_count or promising)
 
-def _run_trial(entrant: _Entrant, material: Material, seed: int, allowance: float, leader: float) -> TrialRecord:
-    began = time.monotonic()
-    trial = entrant.ask(seed)
-    error, state = None, TrialState.COMPLETE
-    try:
-        winner = material.try_out(entrant.candidate, trial.params, seed, allowance, _pruner(trial, leader))
-        trial.set_user_attr("winner", winner.model_dump(mode="json"))
-        error = winner.score
-    except optuna.TrialPruned:
-        state = TrialState.PRUNED
-    except Refused as refusal:  # these rows do not suit these parameters; any other error is a fault, and ends the run
-        trial.set_user_attr("failure", str(refusal))
-        state = TrialState.FAIL
-    trial.set_user_attr("seconds", time.monotonic() - began)
-    return TrialRecord.of(entrant.candidate.name, entrant.study.tell(trial, error, state))
+        def claim(study: Study) -> tuple[bool, float]:
+            """Whichever has had the least for how well it does."""
+            if not study.records:
+                return True, study.begun
+            # A first trial's time is mostly imports.
+            had = study.begun if effort.by_count else (study.begun - 0.8) * study.usual_seconds
+            return False, math.log(had) + PREFERENCE * math.log(max(study.error, leader) / leader)
 
+        return min(filter(may_run, studies), key=claim, default=None)
 
-def _pruner(trial: optuna.Trial, leader: float) -> Callable[[float, float], None]:
-    reported: set[int] = set()
-
-    def report(progress: float, error: float) -> None:
-        if (step := int(progress * CHECKS)) not in reported:
-            reported.add(step)
-            trial.report(error, step)
-        if trial.should_prune() or (progress >= 0.5 and error > HOPELESS * leader):
-            raise optuna.TrialPruned
-
-    return report
-
-
-def _distribution(dimension: Range | Choice) -> optuna.distributions.BaseDistribution:
-    if isinstance(dimension, Choice):
-        return optuna.distributions.CategoricalDistribution(dimension.options)
-    if isinstance(dimension.default, int):
-        return optuna.distributions.IntDistribution(int(dimension.low), int(dimension.high), log=dimension.log)
-    return optuna.distributions.FloatDistribution(dimension.low, dimension.high, log=dimension.log)
-
-
-def _open(journal: Path) -> JournalStorage:
-    if journal.exists():  # a killed run may have left half a line, which Optuna cannot append to
-        with journal.open("rb+") as file:
-            file.truncate(file.read().rfind(b"\n") + 1)
-    return JournalStorage(JournalFileBackend(str(journal), lock_obj=_HeldBySensorLock()))
+    def _bounds(self, study: Study, workers: int) -> Bounds:
+        now, leader = time.time(), min(self.studies.values(), key=lambda other: other.error).best
+        waiting = sum(not other.begun for other in self.studies.values())
+        allowance = (self._deadline - now) / (1 + waiting // workers)
+        if not self.only_costly:
+            allowance = min(allowance, TRIAL_SHARE * self._effort.seconds)
+        # A cheap trial races its own kind, since a blend gains from each. A costly one must keep up with the leader.
+        rival = leader if study.candidate.costly else study.best
+        bars = [math.nan if error is None else error for error in rival.errors] if rival else []
+        return Bounds(allowance, self._deadline, leader is None, bars)

@@ -1,22 +1,17 @@
 """Joins a trained torch network to the bundle. Only training imports this."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from torch import nn
 
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Floats
 from softgauge.models.export import run, to_onnx
 from softgauge.stored import Network
 
 
 def attach(network: nn.Module, *examples: Floats) -> Network:
-    return Network(partial(to_onnx, network, *examples), original=partial(run, network))
-
-
-def thinned(asked: Ints, most: int) -> Ints:
-    """An even sample, which keeps the checks during training cheaper than the training."""
-    return asked[:: max(-(-len(asked) // most), 1)]
+    return Network(cache(partial(to_onnx, network, *(values.copy() for values in examples))), partial(run, network))
 
 
 def rmse(predicted: Floats, truth: Floats) -> float:

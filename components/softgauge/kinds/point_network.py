@@ -6,18 +6,18 @@ from abc import abstractmethod
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Mask
-from softgauge.kinds.regression import in_parts
+from softgauge.arrays import Floats, Ints, Mask, in_parts
 from softgauge.rows import Rows
-from softgauge.sensor import Choice, Estimate, Model, Range
+from softgauge.sensor import Choice, Estimate, Model, Range, Space
 from softgauge.stored import Network, Stored, Trees
 
-SCTCN_SPACE: dict[str, Range | Choice] = {
+SCTCN_SPACE: Space = {
     "width": Choice((64, 32, 16)),  # filters: 64/64/128/128 in the paper
     "kernel": Choice((3, 2)),
     "ratio": Choice((0.5, 0.25, 1.0)),
-    "updates": Range(200, 3000, 600, log=True),
-    "learning_rate": Range(3e-4, 1e-2, 1e-3, log=True),
+    "batch": Choice((256, 128)),
+    "updates": Range(200, 3000, 500, log=True),
+    "learning_rate": Range(5e-4, 1e-2, 3e-3, log=True),
     "tree_rate": Range(0.005, 0.1, 0.01, log=True),
 }
 ROWS_AT_ONCE = 1024

@@ -7,16 +7,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from softgauge.models.hardware import half_precision
+
 
 @dataclass(frozen=True)
 class CnnLstmConfig:
     samples: int = 1024
     radars: int = 8
-    channels: tuple[int, ...] = (8, 16, 16, 32, 32)  # five layers; the widths are our choice
+    channels: tuple[int, ...] = (
+        8,
+        16,
+        16,
+        32,
+        32,
+    )  # five layers; the widths are our choice. None of them: the LSTM alone
     kernel: int = 7
     features: int = 64  # m
     hidden: int = 128
-    layers: int = 3
+    layers: int = 3  # 0: the CNN alone
     dropout: float = 0.5
     discount: float = 0.5  # ρ
 
@@ -29,17 +37,23 @@ class Encoder(nn.Module):
         blocks: list[nn.Module] = []
         for before, after in pairwise((1, *config.channels)):
             blocks += [
-                nn.Conv1d(before, after, config.kernel, padding=config.kernel // 2, bias=False),  # Eq. 2
-                nn.BatchNorm1d(after),  # Eq. 3
-                nn.LeakyReLU(0.2),  # Eq. 4
-                nn.MaxPool1d(2),
+                # One row high, since only two-dimensional layers have the fast channels-last kernels.
+                nn.Conv2d(before, after, (1, config.kernel), padding=(0, config.kernel // 2), bias=False),  # Eq. 2
+                nn.BatchNorm2d(after),  # Eq. 3
+                nn.MaxPool2d((1, 2)),  # before Eq. 4, which is monotonic: the same result, on half the values
+                nn.LeakyReLU(0.2, inplace=True),
             ]
         length = config.samples >> len(config.channels)
-        self.cnn = nn.Sequential(*blocks, nn.Flatten(), nn.Linear(config.channels[-1] * length, config.features))
+        self.cnn = nn.Sequential(*blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.dense = nn.Linear((1, *config.channels)[-1] * length, config.features)
         self.classifier = nn.Linear(config.features + config.radars, 2)
 
     def forward(self, sweep: Tensor, radar: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.cnn(sweep.unsqueeze(1))  # (sweeps, samples) → (sweeps, m)
+        with half_precision(sweep, self.training):
+            convolved = self.cnn(sweep[:, None, None].contiguous(memory_format=torch.channels_last))
+        features = self.dense(
+            convolved.permute(0, 2, 3, 1).flatten(1).to(sweep.dtype)
+        )  # (sweeps, samples) → (sweeps, m)
         logits = self.classifier(torch.cat([features, radar], dim=1))  # Eqs. 5–7, radar one-hot → (sweeps, 2)
         # By the predicted class, in training too, so that the decoder meets the same mistakes in service.
         normal = (logits[:, :1] >= logits[:, 1:]).to(features.dtype)
@@ -52,11 +66,14 @@ class Decoder(nn.Module):
     def __init__(self, config: CnnLstmConfig) -> None:
         super().__init__()
         width = config.features + config.radars
-        self.lstm = nn.LSTM(width, config.hidden, config.layers, batch_first=True, dropout=config.dropout)
-        self.head = nn.Linear(config.hidden, 1)
+        self.lstm = None
+        if config.layers:
+            self.lstm = nn.LSTM(width, config.hidden, config.layers, batch_first=True, dropout=config.dropout)
+        self.head = nn.Linear(config.hidden if config.layers else width, 1)
 
     def forward(self, encoded: Tensor) -> Tensor:
-        hidden, _ = self.lstm(encoded)  # (windows, T, m + R) → (windows, T, hidden), from zero states
+        # (windows, T, m + R) → (windows, T, hidden), from zero states
+        hidden = encoded if self.lstm is None else self.lstm(encoded)[0]
         depth: Tensor = self.head(hidden).squeeze(-1)  # (windows, T)
         return depth
 
@@ -69,15 +86,15 @@ class CnnLstm(nn.Module):
         self.decoder = Decoder(config)
         self.log_variances = nn.Parameter(torch.zeros(2))  # s1, s2
         for module in self.modules():
-            if isinstance(module, nn.Conv1d | nn.Linear):
+            if isinstance(module, nn.Conv2d | nn.Linear):
                 nn.init.trunc_normal_(module.weight, std=0.05, a=-0.1, b=0.1)
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
 
-    def forward(self, sweeps: Tensor, radar: Tensor) -> tuple[Tensor, Tensor]:
-        windows, steps = sweeps.shape[:2]
-        encoded, logits = self.encoder(sweeps.flatten(0, 1), radar.flatten(0, 1))
-        return self.decoder(encoded.view(windows, steps, -1)), logits.view(windows, steps, 2)
+    def forward(self, sweeps: Tensor, radar: Tensor, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """`windows` is (windows, T) positions in `sweeps`, so that a sweep in several of them is encoded once."""
+        encoded, logits = self.encoder(sweeps, radar)
+        return self.decoder(encoded[windows]), logits[windows]
 
     def loss(self, depth: Tensor, logits: Tensor, true_depth: Tensor, distorted: Tensor, weights: Tensor) -> Tensor:
         """Eq. 11, less its L2 term, which the optimiser applies. NaN marks a missing label."""

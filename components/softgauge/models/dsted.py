@@ -12,7 +12,10 @@ class DstedConfig:
     horizon: int = 3
     hidden: int = 20
     dropout: float = 0.1
+    # The paper's ablations.
     denoise: bool = True  # False leaves a plain GRU
+    temporal: bool = True  # False leaves the encoder's last state as the context
+    spatial: bool = True
 
 
 class DenoisingGru(nn.Module):
@@ -83,8 +86,8 @@ class Dsted(nn.Module):
         self.horizon = config.horizon
         self.denoising_layer = DenoisingGru(config.inputs, config.hidden, config.denoise)
         self.plain_layer = nn.GRU(config.hidden, config.hidden, batch_first=True)
-        self.temporal = TemporalAttention(config.hidden)
-        self.spatial = SpatialAttention(config.hidden)
+        self.temporal = TemporalAttention(config.hidden) if config.temporal else None
+        self.spatial = SpatialAttention(config.hidden) if config.spatial else None
         self.lower_decoder = nn.GRUCell(config.hidden + 1, config.hidden)
         self.upper_decoder = nn.GRUCell(config.hidden, config.hidden)
         self.dropout = nn.Dropout(config.dropout)
@@ -100,7 +103,8 @@ class Dsted(nn.Module):
         previous = window[:, -1, :1]
         forecasts = []
         for step in range(self.horizon):
-            latent = self.spatial(self.temporal(encoded, upper), previous)
+            context = encoded[:, -1] if self.temporal is None else self.temporal(encoded, upper)
+            latent = context if self.spatial is None else self.spatial(context, previous)
             lower = self.lower_decoder(torch.cat([latent, previous], dim=1), lower)
             upper = self.upper_decoder(lower, upper)
             # A linear change, where the paper has a ReLU level that could never fall below the training minimum.

@@ -7,17 +7,18 @@ import torch
 from torch import nn
 
 from softgauge.arrays import Floats
-from softgauge.models.training import tensor
+from softgauge.models.hardware import tensor
 
 
 def run(network: nn.Module, *inputs: Floats) -> list[Floats]:
+    place = next(network.parameters()).device
     with torch.inference_mode():
-        outputs = network(*map(tensor, inputs))
-    return [output.numpy() for output in (outputs if isinstance(outputs, tuple) else (outputs,))]
+        outputs = network(*(tensor(values, place) for values in inputs))
+    return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else (outputs,))]
 
 
 def to_onnx(network: nn.Module, *examples: Floats) -> bytes:
-    """Every input's first axis stays free."""
+    """Every input's first axis stays free. The network is on the processor."""
     names = [f"input_{number}" for number in range(len(examples))]
     graph = io.BytesIO()
     with warnings.catch_warnings():
@@ -26,7 +27,7 @@ def to_onnx(network: nn.Module, *examples: Floats) -> bytes:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             network.eval(),
-            tuple(map(tensor, examples)),
+            tuple(tensor(values, torch.device("cpu")) for values in examples),
             graph,  # type: ignore[arg-type]
             input_names=names,
             dynamic_axes={name: {0: "batch"} for name in names},

@@ -1,8 +1,12 @@
-"""Weighted ridge regression with a penalty for each feature."""
+"""Weighted ridge regression with a penalty for each feature, and a form that resists outliers and idle inputs."""
 
 import numpy as np
 
-from softgauge.arrays import Floats
+from softgauge.arrays import Floats, Ints
+
+REWEIGHTINGS = 2
+HUBER_MEDIANS = 1.5  # a residual beyond this many times the median one counts linearly
+LEAST_RELEVANCE = 0.03  # so that a group which the first pass missed can come back
 
 
 def fit_ridge(features: Floats, targets: Floats, weights: Floats, penalties: Floats) -> tuple[Floats, Floats]:
@@ -13,7 +17,8 @@ def fit_ridge(features: Floats, targets: Floats, weights: Floats, penalties: Flo
     """
     share = weights / weights.sum()
     centre, level = share @ features, share @ targets
-    rooted = (features - centre) * np.sqrt(share)[:, None]
+    rooted = features - centre
+    rooted *= np.sqrt(share)[:, None]
     covariance = rooted.T @ rooted
     spread = np.sqrt(np.diag(covariance))
     spread = np.where(spread > 1e-9 * np.maximum(np.abs(centre), 1e-3), spread, np.inf)  # a constant gets no weight
@@ -21,3 +26,28 @@ def fit_ridge(features: Floats, targets: Floats, weights: Floats, penalties: Flo
     system = covariance / np.outer(spread, spread) + np.eye(len(spread)) * penalties
     coefficients = np.linalg.solve(system, moments / spread[:, None]) / spread[:, None]
     return coefficients, level - centre @ coefficients
+
+
+def fit_reweighted_ridge(
+    features: Floats, targets: Floats, weights: Floats, penalties: Floats, groups: Ints, robust: bool, focus: float
+) -> tuple[Floats, Floats]:
+    """Refit with Huber's weights if `robust`, and with each group's penalty divided by its relevance ** `focus`."""
+    coefficients, intercept = fit_ridge(features, targets, weights, penalties)
+    if not (robust or focus):
+        return coefficients, intercept
+    least = np.full(groups.max() + 1, np.inf)
+    np.minimum.at(least, groups, penalties)
+    importance = features.var(axis=0) * penalties / least[groups]
+    for _ in range(REWEIGHTINGS):
+        trust = huber_weights(targets - features @ coefficients - intercept) if robust else 1.0
+        used = np.sqrt(np.bincount(groups, (coefficients**2).sum(axis=1) * importance))
+        relevance = (used / (used.mean() or 1.0) + LEAST_RELEVANCE) ** focus
+        focused = penalties * (relevance.mean() / relevance)[groups]
+        coefficients, intercept = fit_ridge(features, targets, weights * trust, focused)
+    return coefficients, intercept
+
+
+def huber_weights(residuals: Floats) -> Floats:
+    size = np.sqrt((residuals**2).mean(axis=1))
+    bend = HUBER_MEDIANS * np.median(size)
+    return np.asarray(bend / np.maximum(size, bend)) if bend > 0 else np.ones(len(size))

@@ -4,13 +4,15 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Ints
+from softgauge.models.hardware import device
 from softgauge.models.watch import Watch
 
 Net = TypeVar("Net", bound=nn.Module)
@@ -25,23 +27,26 @@ class Recipe(Generic[Net]):
     build: Callable[[], Net]
     epoch: Callable[[np.random.Generator], list[Ints]]  # one pass over the data, as batches of row numbers
     loss: Callable[[Net, Ints], Tensor]
-    validation_rmse: Callable[[Net], float]
     updates: int
     learning_rate: float
     weight_decay: float = 0.0
+    decoupled: bool = False  # shrinks the weights directly (AdamW), where the papers add an L2 term to the loss
+    validation_rmse: Callable[[Net], float] | None = None  # without it, the last state is kept
 
 
 def train(recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
-    """Adam with a decaying rate. Returns the network as it was at the step that `watch` kept."""
+    """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `watch` kept."""
     torch.manual_seed(seed)
-    network = recipe.build()
+    network = recipe.build().to(device())
+    parameters = list(network.parameters())
     # Decaying biases, norms or the loss's own weights would shift the model rather than smooth it.
-    matrices = [parameter for parameter in network.parameters() if parameter.dim() > 1]
-    others = [parameter for parameter in network.parameters() if parameter.dim() <= 1]
+    matrices = [parameter for parameter in parameters if parameter.dim() > 1]
+    others = [parameter for parameter in parameters if parameter.dim() <= 1]
     groups: list[dict[str, Any]] = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": others}]
-    optimiser = torch.optim.Adam(groups, lr=recipe.learning_rate, fused=True)
+    optimiser = torch.optim.Adam(groups, lr=recipe.learning_rate, decoupled_weight_decay=recipe.decoupled, fused=True)
     batches = _endless(recipe.epoch, np.random.default_rng(seed))
     kept = copy.deepcopy(network.state_dict())
+    check = partial(recipe.validation_rmse, network) if recipe.validation_rmse else None
 
     for step in watch.steps(max(recipe.updates // UPDATES_PER_STEP, 1)):
         network.train()
@@ -50,23 +55,19 @@ def train(recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
         for _ in range(UPDATES_PER_STEP):
             optimiser.zero_grad()
             recipe.loss(network, next(batches)).backward()
-            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
             optimiser.step()
         network.eval()
-        if watch.keeps(lambda: recipe.validation_rmse(network)):
+        if watch.keeps(check):
             kept = copy.deepcopy(network.state_dict())
 
     network.load_state_dict(kept)
-    return network.eval()
+    return network.cpu().eval()
 
 
 def shuffled(items: Ints, batch: int, random: np.random.Generator) -> list[Ints]:
     """Batches of near-equal size: a last batch of one row would break batch normalisation."""
     return np.array_split(random.permutation(items), max(len(items) // batch, 1))
-
-
-def tensor(values: Floats) -> Tensor:
-    return torch.from_numpy(np.array(values, dtype=np.float32))
 
 
 def _decay(step: int, total: int) -> float:

@@ -13,7 +13,9 @@ import pandas as pd
 from pydantic import BaseModel, TypeAdapter
 
 import softgauge
+from softgauge.contest.fitting import Material
 from softgauge.contest.scores import Scores
+from softgauge.contest.split import Split
 from softgauge.data import partitions, snapshots
 from softgauge.data.suite import Suite
 from softgauge.kinds import build_kind
@@ -100,10 +102,16 @@ class Job:
         return table
 
     def put_rows(self, rows: Rows) -> None:
-        rows.table.to_feather(self.folder / "rows.feather", compression="uncompressed")
+        """Raw signals, a thousand numbers a row, go where every worker can map the same pages."""
+        signal = [name for name, dtype in rows.table.dtypes.items() if dtype == np.float32]
+        np.save(self.folder / "signal.npy", np.ascontiguousarray(rows.table[signal].to_numpy(dtype=np.float32)))
+        (self.folder / "signal.json").write_text(json.dumps(signal))
+        rows.table.drop(columns=signal).to_feather(self.folder / "rows.feather", compression="uncompressed")
 
     def rows(self) -> Rows:
-        return Rows(pd.read_feather(self.folder / "rows.feather"))
+        values, names = np.load(self.folder / "signal.npy", mmap_mode="r"), (self.folder / "signal.json").read_bytes()
+        signal = pd.DataFrame(np.asarray(values), columns=pd.Index(json.loads(names), dtype="str"), copy=False)
+        return Rows(pd.concat([pd.read_feather(self.folder / "rows.feather"), signal], axis=1))
 
     def put_labels(self, labels: Labels) -> None:
         np.savez(self.folder / "labels.npz", **labels.arrays())
@@ -118,6 +126,11 @@ class Job:
         if (self.kept / "validation.json").exists():
             details["warnings"] = self.get("validation", dict[str, Any])["warnings"]
         return Result(sensor=brief.sensor, outcome=outcome, reasons=reasons, data_version=brief.data_version, **details)
+
+
+def material_in(folder: Path) -> Material:
+    job = Job.at(folder)
+    return Material.of(job.kind, job.rows(), job.labels(), job.get("split", Split))
 
 
 def digest(value: Any) -> str:

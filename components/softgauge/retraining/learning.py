@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import logging
 import math
+import shutil
+import time
+from functools import partial
 from pathlib import Path
 
-from softgauge.contest.fitting import Material, Winner
+from softgauge.contest import tuning, workers
+from softgauge.contest.fitting import Winner
 from softgauge.contest.split import Split
-from softgauge.contest.tuning import Effort, TrialRecord
-from softgauge.contest.tuning import tune as search
+from softgauge.contest.studies import TrialRecord
 from softgauge.data.suite import limits_of
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import Registry
-from softgauge.retraining.job import Job, digest, moment
+from softgauge.retraining.job import Job, digest, material_in, moment
 from softgauge.retraining.preparing import chosen_candidates
 from softgauge.serving import storage
 from softgauge.serving.bundle import Bundle
@@ -27,7 +30,9 @@ REFERENCE_ROWS = 80
 def tune(folder: Path) -> None:
     job = Job.at(folder)
     brief, settings, split = job.brief, job.kind.settings.search, job.get("split", Split)
-    effort = Effort(settings.budget or (math.inf if settings.trials else DEFAULT_BUDGET), settings.trials or math.inf)
+    effort = tuning.Effort(
+        settings.budget or (math.inf if settings.trials else DEFAULT_BUDGET), settings.trials or math.inf
+    )
     # Scores from other rows, another split or another search space must never compete with these.
     name = digest([brief.fingerprint, split.validation_from, split.holdout_from])
     tags = {"sensor": brief.sensor, "data_version": brief.data_version, "code_version": brief.code_version}
@@ -46,37 +51,42 @@ def tune(folder: Path) -> None:
             score = trial.state if trial.rmse is None else f"validation RMSE {trial.rmse:.4g}"
             log.info("%s:   %s: %s (%.1f s)", brief.sensor, title, score, trial.seconds)
 
-    candidates = chosen_candidates(job.kind)
+    searches = job.workspace.state("trials", brief.sensor)
+    for earlier in set(searches.iterdir()) - {searches / name}:  # MLflow has their records
+        shutil.rmtree(earlier, ignore_errors=True)
+    names = [candidate.name for candidate in chosen_candidates(job.kind)]
     bounds = [
         f"{bound:g} {unit}" for bound, unit in ((effort.seconds, "s"), (effort.trials, "trials")) if bound < math.inf
     ]
-    log.info("%s: searching %s for up to %s", brief.sensor, ", ".join(c.name for c in candidates), " or ".join(bounds))
-    material = Material.of(job.rows(), job.labels(), split)
-    journal = job.workspace.state("trials", brief.sensor) / f"{name}.log"
-    winner, trials = search(candidates, material, effort, settings.seed, journal, show)
+    count, material = int(min(settings.workers or workers.cores(), effort.trials)), material_in(folder)
+    # Two searches at once would each get half of what their budgets promise.
+    with job.workspace.lock("search"), workers.started(count, material, partial(material_in, folder)) as crew:
+        log.info("%s: searching %s for up to %s", brief.sensor, ", ".join(names), " or ".join(bounds))
+        began = time.monotonic()
+        winner, trials = tuning.tune(names, material, effort, settings.seed, searches / name, crew, show)
+        seconds = time.monotonic() - began
     job.put("winner", winner)
     job.put("trials", trials)
+    job.put("effort", {"seconds": seconds, "workers": count, "trial_seconds": sum(trial.seconds for trial in trials)})
     log.info(
-        "%s: %s leads after %d trials, at %.4g", brief.sensor, winner.candidate, len(trials), winner.validation_rmse
+        "%s: %s leads after %d trials in %.0f s, at %.4g",
+        brief.sensor,
+        winner.candidate,
+        len(trials),
+        seconds,
+        winner.validation_rmse,
     )
 
 
 def train(folder: Path) -> None:
     """Refit the winner, and store it and the naive rule: the contest meets both only as bundles."""
-    job = Job.at(folder)
-    kind, winner, split = job.kind, job.get("winner", Winner), job.get("split", Split)
-    material = Material.of(job.rows(), job.labels(), split)
-    candidate = next(candidate for candidate in kind.candidates() if candidate.name == winner.candidate)
+    job, material = Job.at(folder), material_in(folder)
+    sensor, winner, limits = job.brief.sensor, job.get("winner", Winner), limits_of(job.brief.suite)
     recent = material.rows.table["time"].tail(REFERENCE_ROWS)
     examples = job.table(since=recent.iloc[0], until=recent.iloc[-1])
-    limits = limits_of(job.brief.suite)
-    challenger = Bundle(job.brief.sensor, kind, limits, material.refit(candidate, winner), winner.half_widths)
-    naive = Bundle(job.brief.sensor, kind, limits, kind.naive(material.final(winner, recency=False)), None)
-    storage.save(challenger, folder / "bundle", examples)
-    storage.save(naive, folder / "naive", examples)
-    log.info(
-        "%s: refitted %s on all rows before %s",
-        job.brief.sensor,
-        winner.candidate,
-        f"{moment(split.holdout_from):%F %R}",
+    storage.save(
+        Bundle(sensor, job.kind, limits, material.refit(winner), winner.half_widths), folder / "bundle", examples
     )
+    storage.save(Bundle(sensor, job.kind, limits, material.naive(), None), folder / "naive", examples)
+    until = moment(material.split.holdout_from)
+    log.info("%s: refitted %s on the rows before %s", sensor, winner.candidate, f"{until:%F %R}")

@@ -19,6 +19,7 @@ from softgauge.data.suite import read_suite
 from softgauge.data.writing import write_table
 from softgauge.errors import Fault, Refused, suggest
 from softgauge.kinds import build_kind
+from softgauge.kinds.series.kind import SeriesKind
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
 from softgauge.rows import Rows
@@ -72,7 +73,11 @@ def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result
 
     # How long one command searched is left out: were it a setting, each new --budget would be another draw at the gate.
     shaping = {key: value for key, value in filed.items() if key not in {*OPERATIONAL, "source"}}
-    shaping["search"] = filed["search"] | {"candidates": candidates, "seed": settings["search"]["seed"]}
+    shaping["search"] = filed["search"] | {
+        "candidates": candidates,
+        "seed": settings["search"]["seed"],
+        "workers": None,
+    }
     brief = Brief(
         sensor=sensor,
         settings=settings,
@@ -114,7 +119,7 @@ def validate(folder: Path, publish: bool = True) -> None:
         rows=len(outcome.screened.table),
         usable=int(outcome.screened.usable.sum()),
         findings=counts.to_dict("records"),
-        warnings=outcome.warnings + _name_faults(periods) + _name_fragments(rows),
+        warnings=outcome.warnings + _name_faults(periods) + _name_fragments(job.kind, rows),
         refusals=outcome.refusals,
         rules=outcome.results,
     )
@@ -153,9 +158,9 @@ def _name_faults(periods: pd.DataFrame) -> list[str]:
     return named
 
 
-def _name_fragments(rows: Rows) -> list[str]:
+def _name_fragments(kind: Kind[Settings], rows: Rows) -> list[str]:
     runs = int((rows.history.position == 0).sum())
-    if runs < 10 or len(rows) > SHORTEST_USUAL_RUN * runs:
+    if runs < 10 or not isinstance(kind, SeriesKind) or len(rows) > SHORTEST_USUAL_RUN * runs:
         return []
     return [f"Gaps break the rows into {runs:,} short stretches. If stamps are irregular, see `bridge` and `offset`."]
 

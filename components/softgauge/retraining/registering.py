@@ -38,7 +38,7 @@ def register(folder: Path) -> Result:
     metrics = {f"{role}_{name}": value for role, scores in evaluation.scores.items() for name, value in scores}
     run.log_folder(job.kept)
     run.end(succeeded=True)  # first, so that no later attempt resumes a run whose parameters are already fixed
-    run.log({"candidate": winner.candidate, **winner.params}, metrics | {"validation_rmse": winner.validation_rmse})
+    run.log(_parameters(winner), metrics | {"validation_rmse": winner.validation_rmse})
 
     outcome, reasons = _OUTCOMES[contest.decision], list(contest.reasons)
     with open_ledger(job.workspace, brief.sensor) as ledger:
@@ -62,6 +62,15 @@ def abandon(folder: Path) -> None:
     job = Job.at(folder)
     if (job.kept / "run.json").exists():
         Run(Registry(job.workspace, job.brief.sensor), job.get("run", str)).end(succeeded=False)
+
+
+def _parameters(winner: Winner) -> dict[str, object]:
+    members = {
+        f"{number}.{name}": value
+        for number, member in enumerate(winner.members, 1)
+        for name, value in {"candidate": member.candidate, "weight": member.weight, **member.params}.items()
+    }
+    return {"candidate": winner.candidate, **winner.recency.model_dump(), **members}
 
 
 def _contest(job: Job, run_id: str) -> Contest:

@@ -10,7 +10,9 @@ from typing import Any
 from softgauge.data.suite import Limit
 from softgauge.errors import Fault
 from softgauge.kinds import build_kind
-from softgauge.sensor import Kind, Model
+from softgauge.sensor import Kind
+from softgauge.serving.blend import Blend
+from softgauge.serving.correction import Correction
 from softgauge.settings import OPERATIONAL, Settings
 
 FORMAT = 1
@@ -22,7 +24,7 @@ class Bundle:
     sensor: str
     kind: Kind[Settings]
     limits: list[Limit]
-    model: Model
+    model: Blend
     half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
 
     def write(self, folder: Path) -> None:
@@ -34,8 +36,15 @@ class Bundle:
             "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate", "exclude"}),
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
-            "model_format": self.model.format,
-            "model": self.model.model_dump(mode="json", context={"folder": folder}),
+            "correction": self.model.correction and self.model.correction.model_dump(),
+            "models": [
+                {
+                    "weight": weight,
+                    "format": model.format,
+                    "fitted": model.model_dump(mode="json", context={"folder": folder}),
+                }
+                for weight, model in zip(self.model.weights, self.model.models, strict=True)
+            ],
         }
         (folder / MANIFEST).write_text(json.dumps(manifest, allow_nan=False), encoding="utf-8")
 
@@ -46,13 +55,21 @@ class Bundle:
         if manifest["format"] > FORMAT:
             raise Fault(f"The bundle has format {manifest['format']}, and this release reads up to {FORMAT}.", newer)
         kind = build_kind(manifest["settings"])
-        models = {model.format: model for model in kind.models}
-        if manifest["model_format"] not in models:
-            raise Fault(f"The bundle holds a model of the unknown format {manifest['model_format']!r}.", newer)
+        known, members = {model.format: model for model in kind.models}, manifest["models"]
+        if unknown := {member["format"] for member in members} - known.keys():
+            raise Fault(f"The bundle holds a model of the unknown format {min(unknown)!r}.", newer)
+        blend = Blend(
+            [
+                known[member["format"]].model_validate(member["fitted"], context={"folder": folder})
+                for member in members
+            ],
+            [member["weight"] for member in members],
+            manifest["correction"] and Correction.model_validate(manifest["correction"]),
+        )
         return cls(
             sensor=manifest["sensor"],
             kind=kind,
             limits=[Limit.model_validate(limit) for limit in manifest["limits"]],
-            model=models[manifest["model_format"]].model_validate(manifest["model"], context={"folder": folder}),
+            model=blend,
             half_widths=manifest["half_widths"],
         )

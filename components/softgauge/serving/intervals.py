@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Floats, Ints, Mask
 from softgauge.rows import REPAIRED, Rows
 from softgauge.sensor import Estimate
 
@@ -18,10 +18,9 @@ def reasons_to_doubt(estimate: Estimate, rows: Rows, asked: Ints) -> np.ndarray:
     return reasons
 
 
-def half_widths(estimate: Estimate, truth: Floats, rows: Rows, asked: Ints) -> dict[str, list[float]]:
-    errors = np.abs(estimate.values - truth)
+def half_widths(residuals: Floats, degraded: Mask) -> dict[str, list[float]]:
+    errors = np.abs(residuals)
     answered = np.isfinite(errors).all(axis=1)
-    degraded = reasons_to_doubt(estimate, rows, asked) != ""
     sound, doubtful = errors[answered & ~degraded], errors[answered & degraded]
     ok = _quantile(sound if len(sound) >= FEWEST_RESIDUALS else errors[answered])
     # With too few degraded rows to measure, the worst error seen stands in.

@@ -57,7 +57,7 @@ class Predictor:
         flags = np.full(len(output), np.nan)
         reasons = screened.table[SET_ASIDE].to_numpy(dtype=object)[wanted]
         if len(asked):
-            estimate = bundle.model.predict(rows, asked)
+            estimate = bundle.model.predict(rows, asked, *self.layout.labels)
             values[places], reasons[places] = estimate.values, reasons_to_doubt(estimate, rows, asked)
             flags[places] = np.nan if estimate.flags is None else estimate.flags
 

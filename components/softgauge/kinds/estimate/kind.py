@@ -1,8 +1,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -12,26 +10,27 @@ from pydantic import model_validator
 from softgauge import rules
 from softgauge.errors import Refused
 from softgauge.kinds.estimate import models
-from softgauge.kinds.estimate.correction import Correction
 from softgauge.kinds.point_network import SCTCN_SPACE
-from softgauge.kinds.regression import regression_candidates, require_examples
+from softgauge.kinds.series import lags
 from softgauge.kinds.series.faults import implausible
 from softgauge.kinds.series.inputs import Series
 from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
-from softgauge.kinds.series.lags import LagFeatures
 from softgauge.kinds.series.simulator import simulate_process
+from softgauge.kinds.series.windowed import WindowedNetwork
+from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.rows import Rows
-from softgauge.sensor import Candidate, Choice, Labels, Layout, Model, Params, Range, Simulation, Slice, Training
+from softgauge.sensor import (
+    Candidate,
+    Labels,
+    Layout,
+    Model,
+    Params,
+    Simulation,
+    Slice,
+    Training,
+    require_examples,
+)
 from softgauge.settings import Duration, duration
-
-SPACE: dict[str, Range | Choice] = {
-    "lags": Range(1, 48, 12, log=True),
-    "penalty": Range(1e-5, 30.0, 1e-2, log=True),
-    "lag_decay": Range(0.0, 2.0, 0.0),
-    "level_penalty": Range(1e-3, 10.0, 0.1, log=True),
-}
-CORRECTION_SPACE = {"correction_labels": Range(1.0, 300.0, 20.0, log=True)}  # the half-life, in labels
-LARGEST_CORRECTION = 3  # standard deviations of the target
 
 
 class EstimateSettings(SeriesSettings):
@@ -48,7 +47,7 @@ class EstimateSettings(SeriesSettings):
 
 class Estimating(SeriesKind[EstimateSettings]):
     settings_type = EstimateSettings
-    models = (models.CorrectedRegression, models.CorrectedWindows, models.CorrectedPoints, models.CorrectedUsual)
+    models = (lags.LagRegression, WindowedNetwork, models.RowNetwork, models.Usual)
     naive_rule = "the mean, or the last known label"
     default_holdout = (30, 4000)
     slice_groups = ()
@@ -56,6 +55,10 @@ class Estimating(SeriesKind[EstimateSettings]):
     @property
     def quantity(self) -> str:
         return self.settings.target
+
+    @property
+    def label_delay_s(self) -> float | None:
+        return duration(self.settings.label_delay).total_seconds() if self.settings.label_delay else None
 
     def own_layout(self) -> Layout:
         target, inputs = (self.settings.target,), self.settings.inputs
@@ -95,32 +98,27 @@ class Estimating(SeriesKind[EstimateSettings]):
         return Labels(values[:, None], scored, self.known_at(rows), unit, definition, "reference")
 
     def candidates(self) -> list[Candidate]:
-        def features(training: Training, params: Params) -> LagFeatures:
-            return LagFeatures(series=self._series(training), named=[], lags=params["lags"], horizon=1)
+        def features(training: Training, params: Params) -> lags.LagFeatures:
+            return lags.LagFeatures.of(self._series(training), 1, self.settings.window, training, params)
 
         def dsted(training: Training, params: Params) -> Model:
             from softgauge.kinds.series.fit_dsted import fit_dsted
 
-            return models.CorrectedWindows(
-                **dict(fit_dsted(self._series(training), self.settings.window, training, params))
-            )
+            return fit_dsted(self._series(training), self.settings.window, training, params)
 
         def sctcn(training: Training, params: Params) -> Model:
             from softgauge.kinds.fit_sctcn import fit_sctcn
 
-            return fit_sctcn(
-                models.CorrectedPoints, models.RowVector.of(self._series(training), training), training, params
-            )
+            return fit_sctcn(models.RowNetwork, models.RowVector.of(self._series(training), training), training, params)
 
-        plain = regression_candidates(models.CorrectedRegression, features, SPACE)
-        plain += [Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE), Candidate("dsted", dsted, DSTED_SPACE)]
-        if not self.settings.label_delay:
-            return plain
-        return [replace(c, fit=partial(self._fit_corrected, c), space={**c.space, **CORRECTION_SPACE}) for c in plain]
+        return [
+            *tabular_candidates(lags.LagRegression, features, lags.space(self.settings.window, own_past=False)),
+            Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True),
+            Candidate("dsted", dsted, DSTED_SPACE, costly=True),
+        ]
 
     def naive(self, training: Training) -> Model:
-        usual = float(training.labels.values[training.taught].mean())
-        return models.CorrectedUsual(value=usual, correction=self._correction(training, 0.5))
+        return models.Usual(value=float(training.labels.values[training.taught].mean()))
 
     def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
         return []
@@ -138,18 +136,3 @@ class Estimating(SeriesKind[EstimateSettings]):
                 "Check `hold`, or `exclude` the outages.",
             )
         return series
-
-    def _fit_corrected(self, candidate: Candidate, training: Training, params: Params) -> Model:
-        correction = self._correction(training, params["correction_labels"])
-        return candidate.fit(training, params).model_copy(update={"correction": correction})
-
-    def _correction(self, training: Training, labels: float) -> Correction | None:
-        if not self.settings.label_delay:
-            return None
-        require_examples(training.taught)
-        return Correction(
-            target=self.settings.target,
-            delay_s=duration(self.settings.label_delay).total_seconds(),
-            half_life_s=labels * float(np.median(np.diff(training.rows.time[training.taught]))) / 1e9,
-            largest=LARGEST_CORRECTION * float(training.labels.values[training.taught].std()),
-        )

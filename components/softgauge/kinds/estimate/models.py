@@ -1,4 +1,4 @@
-"""The shared models, each with the correction from late labels."""
+"""The models that only `estimate` has."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from typing import Self
 import numpy as np
 
 from softgauge.arrays import Floats, Ints, Mask
-from softgauge.kinds.estimate.correction import Corrected
 from softgauge.kinds.point_network import NetworkThenTrees, Vector
 from softgauge.kinds.series.inputs import Series
-from softgauge.kinds.series.lags import LagRegression
-from softgauge.kinds.series.windowed import WindowedNetwork
 from softgauge.rows import Rows
 from softgauge.sensor import Estimate, Model, Training
 from softgauge.stored import Scale
@@ -43,26 +40,15 @@ class RowVector(Vector):
 
 
 class Usual(Model):
+    format = "usual/1"
     value: float
 
     def predict(self, rows: Rows, asked: Ints) -> Estimate:
         return Estimate(np.full((len(asked), 1), self.value))
 
 
-class CorrectedUsual(Corrected, Usual):
-    format = "corrected-usual/1"
-
-
-class CorrectedRegression(Corrected, LagRegression):
-    format = "corrected-lag-regression/1"
-
-
-class CorrectedWindows(Corrected, WindowedNetwork):
-    format = "corrected-windowed-network/1"
-
-
-class CorrectedPoints(Corrected, NetworkThenTrees):
-    format = "corrected-network-then-trees/1"
+class RowNetwork(NetworkThenTrees):
+    format = "row-network-then-trees/1"
     vector: RowVector
 
     @property

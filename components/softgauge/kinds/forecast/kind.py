@@ -10,12 +10,12 @@ import pandas as pd
 from pydantic import Field
 
 from softgauge import rules
-from softgauge.kinds.regression import regression_candidates
 from softgauge.kinds.series import lags
 from softgauge.kinds.series.inputs import MEASURED, TARGET, LastValue, Series
 from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.kinds.series.simulator import simulate_process
 from softgauge.kinds.series.windowed import WindowedNetwork
+from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.rows import Rows
 from softgauge.sensor import Candidate, Labels, Layout, Model, Origin, Params, Simulation, Slice, Training
 from softgauge.settings import Duration
@@ -54,13 +54,8 @@ class Forecasting(SeriesKind[S]):
 
     def candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
-            named, horizon = list(self.layout.inputs), self.settings.horizon
-            return lags.LagFeatures(
-                series=Series.of(training, self.offered_inputs(training.rows)),
-                named=named,
-                lags=params["lags"],
-                horizon=horizon,
-            )
+            series = Series.of(training, self.offered_inputs(training.rows))
+            return lags.LagFeatures.of(series, self.settings.horizon, self.settings.window, training, params)
 
         def dsted(training: Training, params: Params) -> Model:
             from softgauge.kinds.series.fit_dsted import fit_dsted
@@ -69,8 +64,8 @@ class Forecasting(SeriesKind[S]):
                 Series.of(training, self.offered_inputs(training.rows)), self.settings.window, training, params
             )
 
-        cheap = regression_candidates(lags.LagRegression, features, lags.SPACE)
-        return [*cheap, Candidate("dsted", dsted, DSTED_SPACE)]
+        cheap = tabular_candidates(lags.LagRegression, features, lags.space(self.settings.window, own_past=True))
+        return [*cheap, Candidate("dsted", dsted, DSTED_SPACE, costly=True)]
 
     def naive(self, training: Training) -> Model:
         return LastValue(horizon=self.settings.horizon)

@@ -10,12 +10,13 @@ import pandas as pd
 from softgauge.arrays import Floats, Ints, Mask
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
 from softgauge.kinds.point_network import NetworkThenTrees, Vector
-from softgauge.kinds.regression import Design, Features, Regression, require_examples
+from softgauge.kinds.tabular.features import Design, Features
+from softgauge.kinds.tabular.regression import Regression
 from softgauge.rows import RUN, Rows
-from softgauge.sensor import Choice, Estimate, Model, Params, Range, Training
+from softgauge.sensor import Estimate, Model, Params, Range, Space, Training, require_examples
 from softgauge.stored import Scale, Stored
 
-SPACE: dict[str, Range | Choice] = {
+SPACE: Space = {
     "lags": Range(1, 10, 4),
     "penalty": Range(1e-6, 0.3, 1e-4, log=True),
     "truck_penalty": Range(1e-3, 100.0, 0.3, log=True),
@@ -64,7 +65,7 @@ class WagonFeatures(Features):
     trucks: Trucks
     lags: int
 
-    def design(self, rows: Rows, asked: Ints) -> Design:
+    def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
         earlier = rows.history.back(asked, np.arange(self.lags + 1))
         fed = flow_times_time(rows)
         now, point = fed[asked, None], rows.column("point")[asked, None]
@@ -82,10 +83,16 @@ class WagonFeatures(Features):
         matrix = np.hstack([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]])
         return Design(matrix, now, doubts(rows, asked))
 
-    def penalties(self, params: Params) -> Floats:
+    @property
+    def _physical(self) -> int:
         count = len(LOADING + ADJUSTING)
-        physical = (self.lags + 1) * (count + 1) + self.lags + count + len(FIRST_POINTS) + 2
-        return np.repeat([params["penalty"], params["truck_penalty"]], [physical, len(self.trucks.known)])
+        return (self.lags + 1) * (count + 1) + self.lags + count + len(FIRST_POINTS) + 2
+
+    def groups(self, compact: bool = False) -> Ints:
+        return np.minimum(np.arange(self._physical + len(self.trucks.known)), self._physical)
+
+    def penalties(self, params: Params) -> Floats:
+        return np.repeat([params["penalty"], params["truck_penalty"]], [self._physical, len(self.trucks.known)])
 
 
 class WagonRegression(Regression):

@@ -12,7 +12,7 @@ from softgauge.kinds.loading import deviations, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
 from softgauge.kinds.loading.simulator import simulate_wagons
 from softgauge.kinds.point_network import SCTCN_SPACE
-from softgauge.kinds.regression import regression_candidates
+from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.rows import Rows
 from softgauge.sensor import Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Training
 from softgauge.settings import Settings
@@ -86,8 +86,8 @@ class Loading(Kind[LoadingSettings]):
 
             return fit_sctcn(inputs.WagonNetwork, inputs.PointVector.of(training, MOST_CONVOLVED), training, params)
 
-        cheap = regression_candidates(inputs.WagonRegression, features, inputs.SPACE)
-        return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE)]
+        cheap = tabular_candidates(inputs.WagonRegression, features, inputs.SPACE)
+        return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True)]
 
     def naive(self, training: Training) -> Model:
         return inputs.FlowTimesTime()

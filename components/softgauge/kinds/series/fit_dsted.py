@@ -1,45 +1,52 @@
 """Trains DSTED on a forecast's series."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from torch import Tensor
+from torch import Tensor, nn
 
-from softgauge.arrays import Ints
-from softgauge.kinds.networks import attach, rmse, thinned
-from softgauge.kinds.regression import require_examples
+from softgauge.arrays import Ints, sample
+from softgauge.kinds.networks import attach, rmse
 from softgauge.kinds.series.inputs import Series
 from softgauge.kinds.series.windowed import WindowedNetwork
 from softgauge.models.dsted import Dsted, DstedConfig, forecast_loss
-from softgauge.models.training import Recipe, shuffled, tensor, train
-from softgauge.sensor import Params, Training
+from softgauge.models.hardware import tensor
+from softgauge.models.training import Recipe, shuffled, train
+from softgauge.sensor import Params, Training, require_examples
 from softgauge.stored import Scale
 
 
-def fit_dsted(series: Series, length: int, training: Training, params: Params) -> WindowedNetwork:
+def fit_dsted(
+    series: Series,
+    length: int,
+    training: Training,
+    params: Params,
+    architecture: Callable[[DstedConfig], nn.Module] = Dsted,
+) -> WindowedNetwork:
     rows, truth = training.rows, training.labels.values
     values, history = series.read(rows)
     ready = history.position + 1 >= series.fewest_rows
     taught = training.taught[ready[training.taught]]
     require_examples(taught)
-    checked = thinned(training.validation[ready[training.validation]], 1000)
+    checked = sample(training.validation[ready[training.validation]], 1000)
     scale = Scale.min_max(np.column_stack([truth[taught, 0], values[taught, 1:]]))
     future = (truth - scale.offset[0]) / scale.unit[0]
     # Changes are a small part of the min-max range. In their own unit, weight decay means the same at any plant.
     typical_change = float(np.mean((future[taught] - scale(values[taught])[:, :1]) ** 2)) or 1.0
 
-    def loss(network: Dsted, batch: Ints) -> Tensor:
+    def loss(network: nn.Module, batch: Ints) -> Tensor:
         window, target = tensor(scale(series.windows(rows, batch, length)[0])), tensor(future[batch])
         forecast = network(window, target if params["teacher_forcing"] else None)
         return forecast_loss(forecast, target, tensor(training.weights[batch])) / typical_change
 
-    def stored(network: Dsted) -> WindowedNetwork:
+    def stored(network: nn.Module) -> WindowedNetwork:
         example = np.zeros((2, length, len(series.names)))
         return WindowedNetwork(series=series, length=length, scale=scale, network=attach(network, example))
 
     config = DstedConfig(len(series.names), truth.shape[1], params["hidden"], params["dropout"], params["denoise"])
     recipe = Recipe(
-        build=partial(Dsted, config),
+        build=partial(architecture, config),
         epoch=partial(shuffled, taught, params["batch"]),
         loss=loss,
         validation_rmse=lambda network: rmse(stored(network).predict(rows, checked).values, truth[checked]),

@@ -13,16 +13,16 @@ from pydantic import Field, model_validator
 from softgauge.arrays import Ints
 from softgauge.kinds.series import faults
 from softgauge.rows import SET_ASIDE, Rows, nanoseconds
-from softgauge.sensor import Choice, Kind, Range
+from softgauge.sensor import Choice, Kind, Range, Space
 from softgauge.settings import Duration, Settings, duration
 
-DSTED_SPACE: dict[str, Range | Choice] = {
+DSTED_SPACE: Space = {
     "hidden": Choice((20, 32, 48)),
     "dropout": Range(0.0, 0.3, 0.1),
     "denoise": Choice((True, False)),
     "teacher_forcing": Choice((False, True)),
-    "batch": Choice((64, 32, 128)),
-    "updates": Range(400, 3000, 1200, log=True),
+    "batch": Choice((128, 64, 256)),
+    "updates": Range(200, 2000, 600, log=True),
     "learning_rate": Range(1e-3, 3e-2, 1e-2, log=True),
     "weight_decay": Range(1e-7, 1e-3, 1e-5, log=True),
 }
@@ -32,7 +32,7 @@ class SeriesSettings(Settings):
     period: Duration = "1min"
     offset: Duration | None = None  # of the periods' ends from the round times
     inputs: list[str] | None = None
-    window: int = Field(default=40, ge=2, le=1000)  # periods that a network reads
+    window: int = Field(default=40, ge=2, le=1000)  # periods that a model may read
     hold: int = Field(default=5, ge=0)  # periods for which a missing input keeps its last value
     bridge: int = Field(default=0, ge=0, le=1000)  # periods with no row at all that are held over, and are no gap
     frozen_after: int = Field(default=15, ge=3)  # identical readings

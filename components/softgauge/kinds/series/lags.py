@@ -1,45 +1,107 @@
-"""Levels and recent differences, from which a regression forecasts the change."""
+"""Levels and recent changes, from which the tabular candidates predict."""
 
 from __future__ import annotations
+
+from functools import cache, cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from softgauge.arrays import Floats, Ints
-from softgauge.kinds.regression import Design, Features, Regression
 from softgauge.kinds.series.inputs import Series
+from softgauge.kinds.tabular.features import Design, Features
+from softgauge.kinds.tabular.regression import Regression
 from softgauge.rows import Rows
-from softgauge.sensor import Choice, Params, Range
+from softgauge.sensor import Choice, Params, Range, Space, Training
 
-SPACE: dict[str, Range | Choice] = {
-    "lags": Range(2, 24, 8, log=True),
-    "penalty": Range(1e-5, 3.0, 3e-3, log=True),
-    "lag_decay": Range(0.0, 3.0, 1.5),  # older differences are shrunk harder
-    "level_penalty": Range(0.03, 300.0, 3.0, log=True),  # levels drift, differences do not
-    "own_penalty": Range(1e-3, 3.0, 0.1, log=True),  # on the target's own past
-    "side_penalty": Range(0.3, 1000.0, 3.0, log=True),  # on inputs that the sensor file does not name
-}
+DAY_NS = 86_400 * 10**9
+FEWEST_DAYS = 10  # in training, before the time of day may be an input
+HARMONICS = np.array([1, 2])
+GROWTH = 1.6  # of each span of older periods over the last
+COMPACT_LAGS, COMPACT_REACH = 2, 24
+
+
+def space(window: int, own_past: bool) -> Space:
+    shared: Space = {
+        "lags": Range(1, min(24, window - 1), min(6, window - 1), log=True),  # periods that are read one by one
+        "reach": Range(1, window - 1, min(16, window - 1)),  # beyond those, means over growing spans
+        "penalty": Range(1e-5, 3.0, 3e-3, log=True),
+        "lag_decay": Range(0.0, 3.0, 1.0),  # older changes are shrunk harder
+        "level_penalty": Range(0.01, 300.0, 3.0 if own_past else 0.1, log=True),  # levels drift, changes do not
+        "clock": Choice((False, True)),
+    }
+    return {**shared, "own_penalty": Range(1e-3, 3.0, 0.1, log=True)} if own_past else shared
+
+
+@cache
+def basis(lags: int, reach: int, length: int) -> Floats:
+    """(features, length): the level now, then each span's mean less that of the span before it. Oldest period first."""
+    edges = list(range(lags + 2))
+    while edges[-1] <= reach:
+        edges.append(min(max(int(edges[-1] * GROWTH), edges[-1] + 1), reach + 1))
+    age = np.arange(length)[::-1]
+    means = np.array([((age >= newest) & (age < beyond)) / (beyond - newest) for newest, beyond in pairwise(edges)])
+    return np.vstack([means[:1], means[:-1] - means[1:]])
 
 
 class LagFeatures(Features):
     series: Series
-    named: list[str]
-    lags: int
     horizon: int
+    lags: int
+    reach: int
+    compact_reach: int
+    clock: bool
 
-    def design(self, rows: Rows, asked: Ints) -> Design:
-        window, too_short, doubts = self.series.windows(rows, asked, self.lags + 1)
-        differences = np.diff(window, axis=1)[:, ::-1]  # newest first
-        matrix = np.concatenate([window[:, -1:], differences], axis=1)
-        last = np.where(too_short, np.nan, window[:, -1, 0])
-        flat = matrix.reshape(len(asked), matrix.shape[1] * matrix.shape[2])
-        return Design(flat, last[:, None].repeat(self.horizon, axis=1), doubts)
+    @classmethod
+    def of(cls, series: Series, horizon: int, window: int, training: Training, params: Params) -> LagFeatures:
+        times, reach = training.rows.time[training.taught], max(params["reach"], params["lags"])
+        has_days = len(times) > 0 and np.ptp(times) >= FEWEST_DAYS * DAY_NS
+        return cls(
+            series=series,
+            horizon=horizon,
+            lags=params["lags"],
+            reach=reach,
+            compact_reach=max(reach, min(COMPACT_REACH, window - 1), COMPACT_LAGS),
+            clock=params["clock"] and bool(has_days),
+        )
+
+    def _basis(self, compact: bool, length: int) -> Floats:
+        return basis(COMPACT_LAGS, self.compact_reach, length) if compact else basis(self.lags, self.reach, length)
+
+    def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
+        length = 1 + (self.compact_reach if compact else self.reach)
+        window, too_short, doubts = self.series.windows(rows, asked, length)
+        clock = []
+        if self.clock:
+            angles = rows.time[asked, None] % DAY_NS * (2 * np.pi / DAY_NS) * HARMONICS
+            clock = [np.sin(angles), np.cos(angles)]
+
+        def matrix(fewer: bool) -> Floats:
+            spans = self._basis(fewer, length) @ window
+            return np.hstack([spans.reshape(len(asked), spans.shape[1] * spans.shape[2]), *clock])
+
+        last = np.where(too_short, np.nan, window[:, -1, 0])[:, None].repeat(self.horizon, axis=1)
+        return Design(matrix(False), last, doubts, compact=matrix(True) if compact else None)
+
+    @cached_property
+    def _clock_ones(self) -> Ints:
+        return np.ones(2 * len(HARMONICS) * self.clock, dtype=int)
+
+    def _spans(self, compact: bool) -> int:
+        return len(self._basis(compact, self.compact_reach + 1))
+
+    def groups(self, compact: bool = False) -> Ints:
+        count = len(self.series.names)
+        return np.concatenate([np.tile(np.arange(count), self._spans(compact)), count * self._clock_ones])
 
     def penalties(self, params: Params) -> Floats:
-        by_age = np.r_[params["level_penalty"], np.arange(1, self.lags + 1) ** params["lag_decay"]]
-        side = [name in self.series.columns and name not in self.named for name in self.series.names]
-        by_series = np.where(side, params.get("side_penalty", 1.0), 1.0)
-        by_series[0] = params.get("own_penalty", 1.0)
-        return np.asarray(params["penalty"] * np.outer(by_age, by_series).ravel())
+        by_age = np.r_[params["level_penalty"], np.arange(1, self._spans(False)) ** params["lag_decay"]]
+        by_series = np.r_[params.get("own_penalty", 1.0), np.ones(len(self.series.names) - 1)]
+        return np.asarray(params["penalty"] * np.r_[np.outer(by_age, by_series).ravel(), self._clock_ones])
+
+    def nearness(self) -> Floats:
+        by_age = 1 / np.sqrt(np.maximum(np.arange(self._spans(True)), 1))
+        return np.concatenate([by_age.repeat(len(self.series.names)), self._clock_ones])
 
 
 class LagRegression(Regression):

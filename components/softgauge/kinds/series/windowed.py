@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from softgauge.arrays import Ints
-from softgauge.kinds.regression import in_parts
+from softgauge.arrays import Ints, in_parts
 from softgauge.kinds.series.inputs import Series
 from softgauge.rows import Rows
 from softgauge.sensor import Estimate, Model

@@ -1,26 +1,35 @@
 """Trains CNN-LSTM on windows of one radar's sweeps."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from softgauge.arrays import Ints
-from softgauge.kinds.networks import attach, rmse, thinned
-from softgauge.kinds.regression import require_examples
+from softgauge.arrays import Ints, sample
+from softgauge.kinds.networks import attach, rmse
 from softgauge.kinds.stockline.radar import Radars, radar_numbers
 from softgauge.kinds.stockline.sequence import EncoderDecoder, SweepInput
 from softgauge.models.cnn_lstm import CnnLstm, CnnLstmConfig
-from softgauge.models.export import run
-from softgauge.models.training import Recipe, shuffled, tensor, train
-from softgauge.sensor import Params, Training
+from softgauge.models.hardware import tensor
+from softgauge.models.training import Recipe, shuffled, train
+from softgauge.sensor import Params, Training, require_examples
 from softgauge.stored import Scale
 
-WINDOWS_PER_BATCH = 8  # the paper's 120 would be 8,640 sweeps an update: too few updates in a night's budget
+# The paper's 120 windows would be 8,640 sweeps an update: too few updates in a night's budget.
+WINDOWS_PER_BATCH = 8
 CHECKED_WINDOWS = 25
+PAPER_LENGTH = 72
 
 
-def fit_cnn_lstm(radars: Radars, length: int, training: Training, params: Params) -> EncoderDecoder:
+def fit_cnn_lstm(
+    radars: Radars,
+    length: int,
+    training: Training,
+    params: Params,
+    architecture: Callable[[CnnLstmConfig], CnnLstm] = CnnLstm,
+) -> EncoderDecoder:
     rows, taught, flags = training.rows, training.taught, training.labels.flags
     assert flags is not None
     require_examples(taught)
@@ -28,24 +37,35 @@ def fit_cnn_lstm(radars: Radars, length: int, training: Training, params: Params
     depth = training.labels.values[:, 0]
     scale = Scale.standard(depth[taught, None])
 
-    def loss(network: CnnLstm, ends: Ints) -> Tensor:
-        windows, step = source.windows(rows, ends)
-        weights = training.weights[windows] * (np.arange(length) <= step[:, None])
-        predicted, logits = network(*map(tensor, source(rows, windows)))
-        return network.loss(predicted, logits, tensor(scale(depth[windows])), tensor(flags[windows]), tensor(weights))
+    shorter = max(PAPER_LENGTH // length, 1)  # short windows come in greater numbers
+    # Pairs of windows that share three quarters of their sweeps, each of which is encoded once.
+    shifts = np.unique([0, length // 4 * params["overlap"]])
+    checked = sample(training.validation, CHECKED_WINDOWS * shorter)
 
+    def through(network: CnnLstm, windows: Ints) -> tuple[Tensor, Tensor]:
+        needed, where = np.unique(windows, return_inverse=True)
+        sweeps, radar = map(tensor, source(rows, needed))
+        outputs: tuple[Tensor, Tensor] = network(
+            sweeps, radar, torch.from_numpy(where.reshape(windows.shape)).to(sweeps.device)
+        )
+        return outputs
+
+    def loss(network: CnnLstm, ends: Ints) -> Tensor:
+        windows, step = source.windows(rows, rows.history.back(ends, shifts).ravel())
+        weights = training.weights[windows] * (np.arange(length) <= step[:, None])
+        return network.loss(*through(network, windows), *map(tensor, (scale(depth[windows]), flags[windows], weights)))
+
+    @torch.no_grad()
     def validation_rmse(network: CnnLstm) -> float:
-        # Drawn, not evenly spaced: radars take turns, and an even stride could meet only one of them.
-        ends = thinned(np.random.default_rng(0).permutation(training.validation), CHECKED_WINDOWS)
-        windows, _ = source.windows(rows, ends)
+        windows, _ = source.windows(rows, checked)
         truth = np.where(np.isin(windows, training.validation), depth[windows], np.nan)
-        return rmse(scale.undo(run(network, *source(rows, windows))[0]), truth)
+        return rmse(scale.undo(through(network, windows)[0].cpu().numpy()), truth)
 
     sweep, radar = source(rows, taught[:2])
     config = CnnLstmConfig(sweep.shape[1], radars.count, hidden=params["hidden"], dropout=params["dropout"])
     recipe = Recipe(
-        build=partial(CnnLstm, config),
-        epoch=partial(shuffled, taught, WINDOWS_PER_BATCH),
+        build=partial(architecture, config),
+        epoch=partial(shuffled, taught, WINDOWS_PER_BATCH * shorter // len(shifts)),
         loss=loss,
         validation_rmse=validation_rmse,
         updates=params["updates"],

@@ -10,12 +10,13 @@ from pydantic import Field
 
 from softgauge import rules
 from softgauge.arrays import Ints
-from softgauge.kinds.regression import regression_candidates
-from softgauge.kinds.stockline import echoes
+from softgauge.kinds.stockline import track
 from softgauge.kinds.stockline.peak_search import FirKalman
 from softgauge.kinds.stockline.radar import Radars
 from softgauge.kinds.stockline.sequence import EncoderDecoder
 from softgauge.kinds.stockline.simulator import simulate_furnace
+from softgauge.kinds.tabular.candidates import tabular_candidates
+from softgauge.kinds.tabular.features import Features
 from softgauge.rows import Rows
 from softgauge.sensor import (
     Candidate,
@@ -29,13 +30,15 @@ from softgauge.sensor import (
     Range,
     Simulation,
     Slice,
+    Space,
     Training,
 )
 from softgauge.settings import Settings
 
-CNN_LSTM_SPACE: dict[str, Range | Choice] = {
+CNN_LSTM_SPACE: Space = {
     "view": Choice(("sweep", "spectrum")),
     "hidden": Choice((128, 64)),
+    "overlap": Choice((True, False)),
     "dropout": Range(0.0, 0.5, 0.1),
     "updates": Range(300, 4000, 800, log=True),
     "learning_rate": Range(5e-4, 1e-2, 3e-3, log=True),
@@ -52,13 +55,14 @@ class StocklineSettings(Settings):
 
 class Stockline(Kind[StocklineSettings]):
     settings_type = StocklineSettings
-    models = (echoes.TrackRegression, EncoderDecoder, FirKalman)
+    models = (track.TrackRegression, EncoderDecoder, FirKalman)
     naive_rule = "FIR + Kalman peak search"
     unit_name = "rounds of sweeps"
     default_holdout = (50, 1000)
     slice_groups = ("radar", "distorted")
     flag_column = "p_distorted"
     simulated_rows = 12_000
+    folds = 1  # sweeps are plentiful, and each fold would need an echo finder of its own
 
     @property
     def quantity(self) -> str:
@@ -134,8 +138,13 @@ class Stockline(Kind[StocklineSettings]):
 
             return fit_cnn_lstm(radars, self.settings.window, training, params)
 
-        cheap = regression_candidates(echoes.TrackRegression, partial(echoes.TrackFeatures.fit, radars), echoes.SPACE)
-        return [*cheap, Candidate("cnn-lstm", cnn_lstm, CNN_LSTM_SPACE)]
+        def features(training: Training, params: Params) -> Features:
+            from softgauge.kinds.stockline.fit_track import fit_track
+
+            return training.shared("track", partial(fit_track, radars, self.settings.search.budget, training))
+
+        cheap = tabular_candidates(track.TrackRegression, features, track.SPACE)
+        return [*cheap, Candidate("cnn-lstm", cnn_lstm, CNN_LSTM_SPACE, costly=True)]
 
     def naive(self, training: Training) -> Model:
         return FirKalman.fit(self.settings.radars, training)

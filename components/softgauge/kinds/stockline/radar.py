@@ -7,8 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from softgauge.arrays import Floats, Ints
-from softgauge.kinds.regression import in_parts
+from softgauge.arrays import Complex, Floats, Ints, in_parts
 from softgauge.rows import Rows
 from softgauge.settings import Section
 
@@ -61,7 +60,7 @@ class Radars(Section):
 
         def compute() -> Floats:
             parts = in_parts(np.arange(len(rows)), SWEEPS_AT_ONCE)
-            return np.concatenate([self._magnitudes(self.sweeps(rows)[part]) for part in parts]) + np.float32(TINY)
+            return np.concatenate([self.magnitudes(self.sweeps(rows)[part]) for part in parts])
 
         return rows.derived("spectra", compute)
 
@@ -72,12 +71,16 @@ class Radars(Section):
         mixed = sweeps + (change if self.signal == "spectrum" else np.fft.irfft(change, self.samples))
         return np.asarray(np.clip(mixed, 0, 2**self.bits - 1), dtype=np.float32)
 
-    def _magnitudes(self, sweeps: Floats) -> Floats:
-        if self.signal == "spectrum":
-            return np.abs(sweeps)
-        # Untapered, the clutter's side lobes would bury the echo.
-        tapered = (sweeps - sweeps.mean(axis=1, keepdims=True)) * np.hanning(self.samples).astype(np.float32)
-        return np.abs(np.fft.rfft(tapered)[:, : self.bins])
+    def magnitudes(self, sweeps: Floats) -> Floats:
+        return np.abs(sweeps if self.signal == "spectrum" else self.transforms(sweeps)[1]) + np.float32(TINY)
+
+    def transforms(self, sweeps: Floats) -> tuple[Complex, Complex]:
+        """A beat signal's, plain and under a Hann taper, without which the clutter's side lobes would bury the echo."""
+        plain = np.fft.rfft(sweeps)
+        plain[:, 0] = 0  # the converter's midpoint
+        tapered = 0.5 * plain[:, :-1] - 0.25 * plain[:, 1:]
+        tapered[:, 1:] -= 0.25 * plain[:, :-2]
+        return plain, tapered
 
 
 def radar_numbers(rows: Rows) -> Ints:

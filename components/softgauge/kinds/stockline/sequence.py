@@ -6,10 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints
-from softgauge.kinds.regression import in_parts
-from softgauge.kinds.stockline.echoes import doubts
+from softgauge.arrays import Floats, Ints, in_parts
 from softgauge.kinds.stockline.radar import TINY, Radars, radar_numbers
+from softgauge.kinds.stockline.track import doubts
 from softgauge.rows import Rows
 from softgauge.sensor import Estimate, Model
 from softgauge.stored import Network, Scale, Stored
@@ -24,9 +23,9 @@ class SweepInput(Stored):
 
     def __call__(self, rows: Rows, sweeps: Ints) -> tuple[Floats, Floats]:
         """Each sweep scaled to 0…1 on its own, which removes its amplitude, and its radar's one-hot code (Eq. 5)."""
-        signal = (
-            self.radars.sweeps(rows)[sweeps] if self.view == "sweep" else np.log(self.radars.spectra(rows)[sweeps] + 1)
-        )
+        signal = self.radars.sweeps(rows)[sweeps]
+        if self.view == "spectrum":
+            signal = np.log1p(self.radars.magnitudes(signal))
         low, high = signal.min(axis=-1, keepdims=True), signal.max(axis=-1, keepdims=True)
         one_hot = radar_numbers(rows)[sweeps][..., None] == np.arange(1, self.radars.count + 1)
         return (signal - low) / (high - low + TINY), one_hot.astype(np.float32)

@@ -7,8 +7,7 @@ No learned model had a part in setting them. `benchmarks/simulators.py` prints t
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Mask
-from softgauge.kinds.regression import in_parts
+from softgauge.arrays import Floats, Mask, in_parts
 from softgauge.kinds.simulation import lagged, spoil, wander
 from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, Radars
 from softgauge.sensor import Simulation

@@ -12,7 +12,7 @@ import pandas as pd
 
 from softgauge.contest.fitting import Winner
 from softgauge.contest.split import Split
-from softgauge.contest.tuning import TrialRecord
+from softgauge.contest.studies import TrialRecord
 from softgauge.retraining.job import Job, Rivals, moment
 from softgauge.retraining.judging import Evaluation
 from softgauge.retraining.preparing import ValidationSummary
@@ -37,7 +37,7 @@ class Report:
         names = {"challenger": f"Challenger ({winner.candidate})", "naive": f"Naive rule ({kind.naive_rule})"}
         titles = {"champion": "Champion", "waiting": "Waiting challenger"}
         names |= {role: f"{titles[role]} (version {version})" for role, version in rivals.comparable.items()}
-        pictures = {"tuning": plots.tuning(trials)}
+        pictures = {"tuning": plots.tuning(trials, winner.validation_rmse)}
         if evaluation.scores:
             holdout = pd.read_parquet(job.kept / "holdout.parquet")
             suffix, ahead = kind.output_suffixes[-1], len(kind.output_suffixes)

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from softgauge.contest.tuning import TrialRecord
+from softgauge.contest.studies import TrialRecord
 
 # Told apart with any colour vision. Drawn in this order, so the challenger is on top.
 COLOURS = {"naive": "#b0b0b0", "waiting": "#009e73", "champion": "#e69f00", "challenger": "#0072b2"}
@@ -59,25 +59,26 @@ def residuals(holdout: pd.DataFrame, suffix: str, quantity: str) -> str:
     return _data_uri(figure)
 
 
-def tuning(trials: Sequence[TrialRecord]) -> str:
+def tuning(trials: Sequence[TrialRecord], chosen: float) -> str:
     figure = Figure(figsize=(10, 2.8), layout="constrained")
     axes = figure.subplots()
     table = pd.DataFrame(
         {
             "candidate": trial.candidate,
-            "error": trial.rmse if trial.rmse is not None else min(trial.curve.values(), default=np.nan),
-            "complete": trial.rmse is not None,
+            "error": np.nan if trial.rmse is None else trial.rmse,
         }
         for trial in trials
     )
     table.index += 1
     for colour, (name, own) in zip(
-        ("#0072b2", "#d55e00", "#009e73", "#cc79a7") * 4, table.groupby("candidate"), strict=False
+        ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9") * 4, table.groupby("candidate"), strict=False
     ):
-        axes.plot(own["error"][own["complete"]], "o", color=colour, markersize=4, label=name)
-        axes.plot(own["error"][~own["complete"]], "x", color=colour, markersize=5)
-    axes.plot(table["error"].where(table["complete"]).cummin().ffill(), "k-", linewidth=0.8, label="best so far")
-    axes.set(xlabel="trial (× pruned)", ylabel="validation RMSE", yscale="log")
+        axes.plot(own["error"], "o", color=colour, markersize=4, label=name)
+        pruned = own.index[own["error"].isna()]  # scored on fewer folds, so their errors do not compare
+        axes.plot(pruned, [0.98] * len(pruned), "x", color=colour, markersize=5, transform=axes.get_xaxis_transform())
+    axes.plot(table["error"].cummin().ffill(), "k-", linewidth=0.8, label="best so far")
+    axes.axhline(chosen, color="k", linestyle=":", linewidth=0.8, label="chosen")
+    axes.set(xlabel="trial (× dropped early)", ylabel="validation RMSE", yscale="log")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     figure.legend(loc="outside right center", frameon=False)
     return _data_uri(figure)
