@@ -76,7 +76,7 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     plant.feed("btp", rows=1500)
     search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
     process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
-    wait_for(lambda: any(file.read_text().count('"seconds"') >= 3 for file in plant.root.glob(".softgauge/trials/*/*")))
+    wait_for(lambda: len(list(plant.root.glob(".softgauge/trials/*/*/*.npz"))) >= 2)
     server = psutil.Process(process.pid).children()
     assert server
     process.send_signal(signal.SIGKILL)
@@ -84,7 +84,7 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     wait_for(lambda: not any(map(is_alive, server)), 30)
 
     assert plant.spawn(*search)[0]["version"] == 1
-    (journal,) = plant.root.glob(".softgauge/trials/*/*")
+    (journal,) = plant.root.glob(".softgauge/trials/*/*/journal.log")
     assert journal.read_text().count('"seconds"') == 8
     client = plant.registry("btp").client
     runs = client.search_runs([client.get_experiment_by_name("btp").experiment_id], "tags.role = 'retraining'")

@@ -121,7 +121,7 @@ def test_a_changed_bundle_is_caught_by_its_reference_predictions(contested):
     run = contested.registry("loading").version(1).run_id
     (manifest,) = contested.workspace.mlruns.glob(f"artifacts/*/{run}/artifacts/{BUNDLE}/bundle.json")
     content = json.loads(manifest.read_text())
-    content["model"]["intercept"][0] += 0.01
+    content["models"][0]["fitted"]["intercept"][0] += 0.01
     manifest.write_text(json.dumps(content))
     with pytest.raises(Fault, match="reference predictions"):
         softgauge.load("loading", contested.root)

@@ -58,8 +58,8 @@ def test_a_budget_too_small_for_any_trial_still_gives_a_model(strand, tmp_path):
 
 def test_counted_trials_give_the_same_model_in_one_process_or_three(strand, tmp_path):
     material = strand[3]
-    with workers.started(3, material, lambda: material) as crew:
-        apart = search(strand[3], tmp_path / "three", 12, ["ridge", "kernel"], crew=crew)[0]
+    with workers.started(3) as hire:
+        apart = search(strand[3], tmp_path / "three", 12, ["ridge", "kernel"], crew=hire(material, lambda: material))[0]
     alone = search(strand[3], tmp_path / "one", 12, ["ridge", "kernel"])[0]
     assert apart.members == alone.members
     assert apart.validation_rmse == pytest.approx(alone.validation_rmse)

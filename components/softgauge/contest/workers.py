@@ -6,10 +6,12 @@ import gc
 import os
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import loky
@@ -22,8 +24,10 @@ ONE_THREAD = dict.fromkeys(
 )
 # glibc would hand each large array back to the system and fault it in again, update after update.
 KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+# loky would replace a worker that has grown by 300 MB, as importing torch makes it, and its caches would go.
+NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
-_material: Material  # in a worker: opened once, so that its trials share what they derive from the rows
+_opened: dict[str, Material] = {}  # in a worker: the present search's, so that its trials share what they derive
 
 
 @dataclass(frozen=True)
@@ -46,26 +50,27 @@ def cores() -> int:
     return int(loky.cpu_count(only_physical_cores=True))
 
 
+# Takes a search's material, and a function that is sent to each process and must give the same material there.
+Hire = Callable[[Material, Callable[[], Material]], Workers]
+
+
 @contextmanager
-def started(count: int, material: Material, reopen: Callable[[], Material]) -> Iterator[Workers]:
-    """`reopen` is sent to each process, and must give the same material there."""
+def started(count: int) -> Iterator[Hire]:
+    """The processes can serve one search after another."""
     if count == 1:
-        yield Workers.here(material)
+        yield lambda material, reopen: Workers.here(material)
         return
-    pool = loky.ProcessPoolExecutor(
-        count, initializer=_begin, initargs=(os.getpid(), reopen), env=ONE_THREAD | KEPT_MEMORY
-    )
+    environment = ONE_THREAD | KEPT_MEMORY | NO_RECYCLING
+    pool = loky.ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(),), env=environment)
     try:
-        yield Workers(count, lambda *arguments: pool.submit(_try_out, *arguments))
+        yield lambda material, reopen: Workers(count, partial(pool.submit, _try_out, uuid.uuid4().hex, reopen))
     finally:
         pool.shutdown(kill_workers=True)
 
 
-def _begin(parent: int, reopen: Callable[[], Material]) -> None:
-    global _material
+def _begin(parent: int) -> None:
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    gc.set_threshold(100_000)  # importing torch is a third slower at the usual one
-    _material = reopen()
+    gc.set_threshold(100_000)  # imports create many long-lived objects, and each collection would walk them
 
 
 def _end_with(parent: int) -> None:
@@ -75,5 +80,9 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _try_out(*arguments: Any) -> Attempt:
-    return _material.try_out(*arguments)
+def _try_out(search: str, reopen: Callable[[], Material], *arguments: Any) -> Attempt:
+    if search not in _opened:
+        _opened.clear()
+        gc.collect()
+        _opened[search] = reopen()
+    return _opened[search].try_out(*arguments)

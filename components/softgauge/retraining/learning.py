@@ -60,9 +60,9 @@ def tune(folder: Path) -> None:
     ]
     count, material = int(min(settings.workers or workers.cores(), effort.trials)), material_in(folder)
     # Two searches at once would each get half of what their budgets promise.
-    with job.workspace.lock("search"), workers.started(count, material, partial(material_in, folder)) as crew:
+    with job.workspace.lock("search"), workers.started(count) as hire:
         log.info("%s: searching %s for up to %s", brief.sensor, ", ".join(names), " or ".join(bounds))
-        began = time.monotonic()
+        began, crew = time.monotonic(), hire(material, partial(material_in, folder))
         winner, trials = tuning.tune(names, material, effort, settings.seed, searches / name, crew, show)
         seconds = time.monotonic() - began
     job.put("winner", winner)

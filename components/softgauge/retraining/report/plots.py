@@ -77,7 +77,8 @@ def tuning(trials: Sequence[TrialRecord], chosen: float) -> str:
         pruned = own.index[own["error"].isna()]  # scored on fewer folds, so their errors do not compare
         axes.plot(pruned, [0.98] * len(pruned), "x", color=colour, markersize=5, transform=axes.get_xaxis_transform())
     axes.plot(table["error"].cummin().ffill(), "k-", linewidth=0.8, label="best so far")
-    axes.axhline(chosen, color="k", linestyle=":", linewidth=0.8, label="chosen")
+    axes.plot([0.5, len(table) + 0.5], [chosen] * 2, "k:", linewidth=0.8, label="chosen")
+    axes.set_ylim(0.9 * chosen + 1e-13, 1.1 * table["error"].max() + 1e-12)
     axes.set(xlabel="trial (× dropped early)", ylabel="validation RMSE", yscale="log")
     axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     figure.legend(loc="outside right center", frameon=False)
