@@ -1,14 +1,18 @@
 """What the benchmarks share."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx
 import pandas as pd
+import psutil
 
 from softgauge.contest.fitting import Material
 from softgauge.contest.split import plan_split
@@ -82,6 +86,39 @@ class Record:
             if self.file:
                 self.file.write_text(json.dumps(self.results, indent=1))
         return self.results[name]
+
+
+def watched(*arguments):
+    """Seconds, and the peak memory in GB of the command and all its children, counting shared pages once."""
+    began, highest = time.perf_counter(), 0
+    command = psutil.Popen([sys.executable, "-m", "softgauge_flows", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    while command.poll() is None:
+        with suppress(psutil.Error):
+            highest = max(
+                highest, sum(each.memory_full_info().pss for each in [command, *command.children(recursive=True)])
+            )
+        time.sleep(0.2)
+    if command.returncode:
+        sys.exit(f"{arguments[0]} failed.")
+    return time.perf_counter() - began, highest / 1e9
+
+
+@contextmanager
+def serving(root, *options, **environment):
+    """`softgauge serve` on a free port of loopback, and a client for it."""
+    command = [sys.executable, "-m", "softgauge_flows", "serve", "--port", "0", "--json", "--workspace", root, *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as server:
+        try:
+            with httpx.Client(
+                base_url=json.loads(server.stdout.readline())["address"], timeout=60, trust_env=False
+            ) as client:
+                yield client
+        finally:
+            server.terminate()
+
+
+def as_records(frame):
+    return json.loads(frame.to_json(orient="records", date_format="iso", date_unit="us"))
 
 
 def free_port():

@@ -17,6 +17,22 @@ from softgauge.contest.fitting import Material, Plan
 from softgauge.contest.folds import Recency
 from softgauge.contest.split import plan_split
 from softgauge.contest.watch import Searching
+from softgauge.models.watch import UPDATES_PER_STEP
+
+
+class Timed(Searching):
+    """Notes the processor time of the updates alone, without the checks between them."""
+
+    cpu = updates = 0
+
+    def steps(self, most):
+        for step in super().steps(most):
+            self.cpu, self.updates = self.cpu - time.process_time(), UPDATES_PER_STEP * step
+            yield step
+
+    def keeps(self, check):
+        self.cpu += time.process_time()
+        return super().keeps(check)
 
 
 @dataclass
@@ -37,22 +53,14 @@ class Problem:
         return self.material.training(fold, 0, self._watch)
 
     def _watch(self, stage):
-        self.watches[stage] = Searching(math.inf, math.inf, math.inf, {})
+        self.watches[stage] = Timed(math.inf, math.inf, math.inf, {})
         return self.watches[stage]
 
     def fit(self, name, fit, **params):
-        """Returns the model, its processor time, and its network's updates."""
-        import torch
-
-        torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # its imports are no part of training
-        began = time.process_time()
+        """Returns the model, and its network's updates and their processor time."""
         model = fit(self.training(), self.material.candidates[name].defaults | params)
         watch = self.watches["network"]
-        return model, {
-            "cpu": time.process_time() - began,
-            "updates": 10 * watch.steps_run,
-            "kept": 10 * watch.length.kept,
-        }
+        return model, {"cpu": watch.cpu, "updates": watch.updates, "kept": UPDATES_PER_STEP * watch.length.kept}
 
     def errors(self, model):
         return model.predict(self.rows, self.test).values - self.truth

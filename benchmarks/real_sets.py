@@ -41,8 +41,12 @@ class RealSet:
     def origins(self):
         return np.arange(self.fitted, len(self.table) - self.ahead[-1])
 
+    @property
+    def truth(self):
+        return self.target[self.origins[:, None] + self.ahead]
+
     def rmse(self, predicted):
-        return float(np.sqrt(np.mean((predicted - self.target[self.origins[:, None] + self.ahead]) ** 2)))
+        return float(np.sqrt(np.mean((predicted - self.truth) ** 2)))
 
 
 def peaks(table):
@@ -68,7 +72,11 @@ def read_set(folder, name):
 def ours(real, seed, budget=BUDGET):
     run = retrain_and_predict(real.sensor, real.table.head(real.fitted), real.table, "--budget", budget, "--seed", seed)
     output = run.pop("output").iloc[real.origins]
-    return run | {"rmse": real.rmse(output.filter(like="prediction").to_numpy())}
+    values, lower, upper = (output.filter(like=name).to_numpy() for name in ("prediction", "lower", "upper"))
+    return run | {
+        "rmse": real.rmse(values),
+        "covered": 100 * float(np.mean((lower <= real.truth) & (real.truth <= upper))),
+    }
 
 
 def theirs(real, peer, seed, python):
@@ -122,8 +130,8 @@ def report(sets, runs, plot):
     print_table(["", *seconds.index], [["whole run (s)", *seconds]])
     own = runs[runs["method"] == "softgauge"]
     print_table(
-        ["set", "RMSE", "winner", "outcome", "search (s)"],
-        own[["set", "rmse", "candidate", "outcome", "searched"]].values,
+        ["set", "RMSE", "winner", "outcome", "search (s)", "in the interval (%)"],
+        own[["set", "rmse", "candidate", "outcome", "searched", "covered"]].values,
     )
     if plot:
         bar_plot(

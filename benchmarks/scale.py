@@ -4,34 +4,14 @@ python benchmarks/scale.py [--budget SECONDS]
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
-import time
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
-import psutil
 
-from common import print_table, softgauge_command
+from common import print_table, softgauge_command, watched
 
 QUARTER = 504_488 // 4 + 6  # in whole rounds of eight
-
-
-def watched(*arguments):
-    """Seconds, and the peak memory in GB of the command and all its children, counting shared pages once."""
-    began, highest = time.perf_counter(), 0
-    command = psutil.Popen([sys.executable, "-m", "softgauge_flows", *map(str, arguments)], stdout=subprocess.DEVNULL)
-    while command.poll() is None:
-        with suppress(psutil.Error):
-            highest = max(
-                highest, sum(each.memory_full_info().pss for each in [command, *command.children(recursive=True)])
-            )
-        time.sleep(0.5)
-    if command.returncode:
-        sys.exit(f"{arguments[0]} failed.")
-    return time.perf_counter() - began, highest / 1e9
 
 
 def main():

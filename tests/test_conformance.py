@@ -1,7 +1,6 @@
 """What every kind and every candidate must do."""
 
 import math
-from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +9,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from common import prepared, starter_limits, stored_form
-from softgauge.contest.blending import Finished, blend
-from softgauge.contest.fitting import Bounds, Material, Member, Plan
+from fitted import PLANTS, export, fit, trained
+from softgauge.contest.fitting import Material, Plan
 from softgauge.contest.folds import Recency
 from softgauge.contest.tuning import Effort, tune
 from softgauge.contest.workers import Workers
@@ -19,25 +18,8 @@ from softgauge.data.screening import screen
 from softgauge.kinds import KINDS, build_kind
 from softgauge.sensor import Simulation
 from softgauge.serving import storage
-from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
 
-SMALL_RADARS = {
-    "kind": "stockline",
-    "window": 12,
-    "search": {"budget": 1},
-    "radars": {"count": 3, "samples": 256, "search_m": [1.5, 11]},
-}
-PLANTS = {
-    "btp": ({"kind": "btp", "window": 12}, 700),
-    "forecast": ({"kind": "forecast", "period": "6min", "target": "T [°C], top", "horizon": 2, "window": 12}, 700),
-    "estimate": ({"kind": "estimate", "period": "1h", "target": "y", "label_delay": "6h", "window": 12}, 700),
-    "loading": ({"kind": "loading", "points": 30, "wagon_t": 18}, 900),
-    "stockline": (SMALL_RADARS, 1200),
-    "stockline-derived": (SMALL_RADARS, 1800),
-    "stockline-spectra": (SMALL_RADARS | {"radars": SMALL_RADARS["radars"] | {"signal": "spectrum"}}, 1200),
-}
-BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks need not be good here
 CASES = [
     (plant, candidate.name)
     for plant, (settings, _) in PLANTS.items()
@@ -46,29 +28,6 @@ CASES = [
 ]
 every_candidate = pytest.mark.parametrize(("plant", "name"), CASES)
 every_model = pytest.mark.parametrize(("plant", "name"), CASES + [(plant, "naive") for plant in PLANTS])
-
-
-def export(plant, seed=0):
-    settings, rows = PLANTS[plant]
-    frame = build_kind(settings).simulate(Simulation(rows, seed, faults=0.02))
-    return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame
-
-
-def fit(kind, material, name):
-    if name == "naive":
-        return Bundle("test", kind, starter_limits(kind), material.naive(), None)
-    params = {key: BRIEF.get(key, default) for key, default in material.candidates[name].defaults.items()}
-    plan = Plan(Recency(), 0, 1, rolling=True)
-    attempt = material.try_out(name, params, plan, Bounds())
-    member = Member(candidate=name, params=params, lengths=attempt.lengths)
-    winner = blend(material, plan, [Finished(member, attempt.residuals, attempt.degraded[0])])
-    return Bundle("test", kind, starter_limits(kind), material.refit(winner), winner.half_widths)
-
-
-@cache
-def trained(plant, name):
-    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
-    return fit(kind, material, name), material.split
 
 
 def files_of(bundle, folder):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Complex = NDArray[np.complexfloating[Any, Any]]
 Ints = NDArray[np.integer[Any]]
+Texts = NDArray[np.object_]
 Mask = NDArray[np.bool_]
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Floats, Ints, Texts
 
 T = TypeVar("T")
 
@@ -38,16 +38,25 @@ class History:
         """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
         return self._by_run[self._rank[rows, None] - np.minimum(lags, np.maximum(self.position[rows, None], 0))]
 
+    def running_sums(self, values: Floats) -> Floats:
+        """Within each run, up to and with each row."""
+        sums = np.concatenate([[0.0], np.cumsum(values[self._by_run])])
+        return np.asarray(sums[self._rank + 1] - sums[self._rank - self.position])
+
     def runs(self) -> list[Ints]:
         return [*np.split(self._by_run, np.flatnonzero(self.position[self._by_run] == 0))[1:]]
 
 
 class Rows:
-    """A table of usable rows. Trials share one, so what they derive from it is worked out once."""
+    """A table of usable rows. Trials share one, so what they derive from it is worked out once.
+
+    A model should predict through the methods here, not from `table`, which a stream would have to build for it.
+    """
 
     def __init__(self, table: pd.DataFrame) -> None:
         self.table = table.reset_index(drop=True)
         self._derived: dict[Hashable, Any] = {}
+        self._per_row: dict[Hashable, list[np.ndarray]] = {}  # the first array says which rows are done
 
     def __len__(self) -> int:
         return len(self.table)
@@ -60,8 +69,29 @@ class Rows:
     def history(self) -> History:
         return History(self.table[RUN].to_numpy())
 
+    def has(self, name: str) -> bool:
+        return name in self.table
+
     def column(self, name: str) -> Floats:
         return self.table[name].to_numpy(dtype=np.float64)
+
+    def matrix(self, names: Sequence[str], dtype: type = np.float64) -> Floats:
+        return self.table[list(names)].to_numpy(dtype=dtype)
+
+    def text(self, name: str) -> Texts:
+        return np.array(self.table[name].to_numpy(dtype=object))
+
+    def per_row(self, key: Hashable, needed: Ints, compute: Callable[[Ints], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Arrays with a row for each of these rows, filled at least where `needed`. No row is computed twice."""
+        known = self._per_row.get(key)
+        missing = needed if known is None else needed[~known[0][needed]]
+        if known is None or len(missing):
+            found = [np.ones(len(missing), dtype=bool), *compute(missing)]
+            known = known or [np.zeros((len(self), *array.shape[1:]), array.dtype) for array in found]
+            for array, values in zip(known, found, strict=True):
+                array[missing] = values
+            self._per_row[key] = known
+        return known[1:]
 
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._derived:

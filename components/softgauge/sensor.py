@@ -15,12 +15,12 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Ints, Mask
+from softgauge.arrays import Floats, Ints, Mask, Texts
 from softgauge.errors import Refused
 from softgauge.models.watch import Watch
 from softgauge.rows import Rows
 from softgauge.rules import Rule
-from softgauge.settings import Settings
+from softgauge.settings import LateLabels, Settings, duration
 from softgauge.stored import Stored
 
 S = TypeVar("S", bound=Settings, covariant=True)
@@ -37,8 +37,7 @@ class Layout:
     inputs: tuple[str, ...]  # a row that still lacks one after repair is set aside
     keys: tuple[str, ...] = ()  # with `time`, they name a row
     optional: tuple[str, ...] = ()  # the column must exist, but a model copes with blanks
-    labels: tuple[str, ...] = ()  # may be absent or blank
-    late_labels: tuple[str, ...] = ()  # those that a model reads too, once they are old enough
+    labels: tuple[str, ...] = ()  # may be absent or blank. The first is the one that is predicted
     text: tuple[str, ...] = ()
     digits: Mapping[str, int] = field(default_factory=dict)  # text columns that are numbers of a fixed length
     open_ended: bool = False  # every other numeric column is an input too
@@ -198,14 +197,22 @@ class Simulation:
         return self.drift * np.minimum(np.linspace(0, 4, count), 1)
 
 
+# Takes the times, keys, predictions and reasons of one step after another. Returns columns, and may add reasons.
+Tally = Callable[[Ints, Mapping[str, np.ndarray], Floats, Texts], dict[str, Floats]]
+
+
 class Kind(ABC, Generic[S]):
     settings_type: ClassVar[type[Settings]]
     models: ClassVar[tuple[type[Model], ...]]  # all that its candidates and naive rule can return
     naive_rule: ClassVar[str]
+    naive_half_lives: ClassVar[tuple[float, ...]] = (64.0,)  # in labels, of the naive rule's correction
     unit_name: ClassVar[str]  # plural
     default_holdout: ClassVar[tuple[int, int]]  # fewest that can be judged, most that are needed
     slice_groups: ClassVar[tuple[str, ...]]
     flag_column: ClassVar[str | None] = None
+    tally_columns: ClassVar[tuple[str, ...]] = ()
+    derived_columns: ClassVar[tuple[str, ...]] = ()  # that `repair` adds
+    own_label: ClassVar[str | None] = None  # the one of those that judges earlier rows' forecasts
     simulated_rows: ClassVar[int] = 4000
     folds: ClassVar[int] = 4  # of validation. With 1, the newest rows alone
 
@@ -232,26 +239,40 @@ class Kind(ABC, Generic[S]):
         gate = self.settings.gate
         return gate.min_holdout or self.default_holdout[0], gate.max_holdout or self.default_holdout[1]
 
-    @property
+    @cached_property
     def output_suffixes(self) -> list[str]:
         return [""]
 
     @property
     def label_delay_s(self) -> float | None:
-        """After how long the layout's late label may correct a prediction."""
-        return None
+        """After how long a label may correct a prediction."""
+        delay = self.settings.label_delay if isinstance(self.settings, LateLabels) else None
+        return duration(delay).total_seconds() if delay else None
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return [*filter(None, [self.flag_column]), *self.tally_columns]
 
     @abstractmethod
     def rules(self) -> list[Rule]:
         """The starter suite."""
 
-    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+    def measures(self, rows: Rows) -> dict[str, Floats]:
         """Extra columns for the suite to judge. A row that breaks a critical rule on one is set aside."""
         return {}
 
     def align(self, table: pd.DataFrame) -> pd.DataFrame:
         """One row for each prediction. Events keep their own times."""
         return table
+
+    def stamps(self, times: pd.Series) -> pd.Series:
+        """The times of the aligned rows that these readings belong to."""
+        return times
+
+    @cached_property
+    def period_ns(self) -> int:
+        """0 for events."""
+        return 0
 
     def examples_in(self, table: pd.DataFrame) -> int:
         """About how many rows to learn from these stored rows will give."""
@@ -291,9 +312,30 @@ class Kind(ABC, Generic[S]):
         for name in (name for name in table.columns if name not in self.layout.row_name and not name.startswith("~")):
             yield name, table.assign(**{name: other[name]})
 
-    def finish(self, output: pd.DataFrame) -> pd.DataFrame:
-        """Add the kind's own columns to a table of predictions."""
-        return output
+    @property
+    @abstractmethod
+    def memory(self) -> tuple[int, int]:
+        """How many streams are open at once, such as radars, and how many of each one's rows a prediction draws on."""
+
+    def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
+        """For a kind with no keys: the stored rows that the screening of later ones may draw on."""
+        return np.arange(len(table))[-self.memory[1] :]
+
+    @property
+    def settling_rows(self) -> int:
+        """Rows after a repair or a gap in which `untroubled` is not asked."""
+        return 0
+
+    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
+        """For speed only: the run numbers and derived columns of whole rows within their limits that follow `recent`.
+
+        None unless it is certain that aligning and repairing would change nothing.
+        """
+        return None
+
+    def tally(self) -> Tally | None:
+        """Adds `tally_columns` to one stream's predictions."""
+        return None
 
     @abstractmethod
     def simulate(self, simulation: Simulation) -> pd.DataFrame: ...

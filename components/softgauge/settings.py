@@ -30,7 +30,7 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-def _positive_duration(text: str) -> str:
+def positive_duration(text: str) -> str:
     # Left to itself, pandas reads a bare number as nanoseconds.
     if not re.fullmatch(r"\d+(\.\d+)? ?(ms|s|min|h|d)", text) or duration(text) <= pd.Timedelta(0):
         raise ValueError(f"{text!r} is not a duration; write one like '5s', '1min', '24h' or '30d'")
@@ -50,7 +50,7 @@ def duration(text: str) -> pd.Timedelta:
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Moment = datetime  # in the source's time zone, unless it has an offset
-Duration = Annotated[str, AfterValidator(_positive_duration)]
+Duration = Annotated[str, AfterValidator(positive_duration)]
 
 
 class Section(BaseModel):
@@ -170,3 +170,9 @@ class Settings(Section):
 
     def instant(self, moment: datetime) -> pd.Timestamp:
         return pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.source.timezone)))
+
+
+class LateLabels(Settings):
+    """For kinds whose labels are measured, and come back some time after their rows."""
+
+    label_delay: Duration | None = None  # None: labels are never used at prediction

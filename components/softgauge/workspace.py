@@ -20,7 +20,8 @@ log = logging.getLogger(__name__)
 # A name becomes a file, an MLflow model and a Prefect deployment, so it keeps to what all three accept.
 SENSOR_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 WORK_POOL = "softgauge"
-GENERATED = (".softgauge", "inbox", "mlruns", "reports", "set-aside", "snapshots")  # folders for neither git nor DVC
+# Folders for neither git nor DVC.
+GENERATED = (".softgauge", "inbox", "mlruns", "reports", "served", "set-aside", "snapshots")
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,12 @@ class Workspace:
 
     def set_aside(self, sensor: str) -> Path:
         return self.root / "set-aside" / sensor
+
+    def served(self, sensor: str) -> Path:
+        return self.root / "served" / sensor
+
+    def replay_plot(self, sensor: str) -> Path:
+        return self.reports / f"{sensor}-replay.png"
 
     def sensors(self) -> list[str]:
         return sorted(file.stem for file in (self.root / "sensors").glob("*.toml") if SENSOR_NAME.fullmatch(file.stem))

@@ -20,12 +20,13 @@ PRICE_OF_A_MEMBER = 0.002  # each one must be fitted, stored and run for every p
 class Finished:
     member: Member
     residuals: list[Floats]  # in each fold
+    corrected: list[Floats]
     degraded: Mask  # all folds in turn
 
 
 def blend(material: Material, plan: Plan, finished: Sequence[Finished]) -> Winner:
     folds = material.folds(plan)
-    left = [material.corrected(folds, trial.residuals)[1] for trial in finished]
+    left = [trial.corrected for trial in finished]
     costly = np.array([material.candidates[trial.member.candidate].costly for trial in finished])
     weights = choose_weights([np.stack(residuals) for residuals in zip(*left, strict=True)], costly)
     chosen = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]

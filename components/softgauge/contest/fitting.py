@@ -17,12 +17,14 @@ from softgauge.contest import folds
 from softgauge.contest.folds import Fold, Recency
 from softgauge.contest.split import Split
 from softgauge.contest.watch import Hopeless, Length, Repeating, Searching
+from softgauge.data.suite import Limit
 from softgauge.errors import Refused
 from softgauge.models.watch import Watch, Whole
 from softgauge.rows import Rows
 from softgauge.sensor import Candidate, Kind, Labels, Training
 from softgauge.serving.blend import Blend
-from softgauge.serving.correction import Correction, Memory
+from softgauge.serving.bundle import Bundle
+from softgauge.serving.correction import Correction
 from softgauge.serving.intervals import reasons_to_doubt
 from softgauge.settings import Settings
 
@@ -78,6 +80,7 @@ class Attempt:
     failure: str = ""
     errors: list[float] = field(default_factory=list)  # RMSE in each fold that it got through
     residuals: list[Floats] = field(default_factory=list)  # truth less prediction, before any correction
+    corrected: list[Floats] = field(default_factory=list)
     degraded: list[Mask] = field(default_factory=list)
     lengths: dict[str, Length] = field(default_factory=dict)
     curve: dict[int, float] = field(default_factory=dict)
@@ -156,7 +159,8 @@ class Material:
             estimate = model.predict(self.rows, fold.validation)
             attempt.residuals.append(self.labels.values[fold.validation] - estimate.values)
             attempt.degraded.append(reasons_to_doubt(estimate, self.rows, fold.validation) != "")
-            attempt.errors.append(rmse_of(self.corrected([fold], attempt.residuals[-1:])[1][0]))
+            attempt.corrected += self.corrected([fold], attempt.residuals[-1:])[1]
+            attempt.errors.append(rmse_of(attempt.corrected[-1]))
         answered = np.isfinite(np.concatenate(attempt.residuals)).all(axis=1)
         if answered.mean() < 0.5:
             raise Refused(f"{candidate.name} answered only {answered.sum()} of {len(answered)} validation rows.")
@@ -168,10 +172,8 @@ class Material:
         stretches = [
             (self.rows.time[fold.validation], left[:, 0]) for fold, left in zip(scored, residuals, strict=True)
         ]
-        correction = Correction.fit(delay, self._label_interval_s, stretches)
-        return correction, [
-            (left - correction.known_bias(times, left, times, Memory())[0])[:, None] for times, left in stretches
-        ]
+        correction, left = Correction.fit(delay, self._label_interval_s, stretches)
+        return correction, [errors[:, None] for errors in left]
 
     @cached_property
     def _label_interval_s(self) -> float:
@@ -183,15 +185,19 @@ class Material:
             self.candidates[member.candidate].fit(self._repeating(fold, winner.seed, member.lengths), member.params)
             for member in winner.members
         ]
-        return Blend(models, [member.weight for member in winner.members], winner.correction)
+        return Blend(models, [member.weight for member in winner.members])
 
     def naive(self) -> Blend:
-        """With late labels, it follows the last one."""
-        model = self.kind.naive(self.training(folds.whole(self.labels, self.split, Recency()), seed=0))
-        if (delay := self.kind.label_delay_s) is None:
-            return Blend([model])
-        spread = float(np.nanstd(self.labels.values))
-        return Blend([model], correction=Correction.to_the_last_label(delay, self._label_interval_s, spread))
+        return Blend([self.kind.naive(self.training(folds.whole(self.labels, self.split, Recency()), seed=0))])
+
+    def bundles(self, sensor: str, limits: list[Limit], winner: Winner) -> tuple[Bundle, Bundle]:
+        """The winner refitted, and the naive rule. Where labels come late, that is corrected too."""
+        following = None
+        if (delay := self.kind.label_delay_s) is not None:
+            spread = float(np.nanstd(self.labels.values))
+            following = Correction.of(delay, self._label_interval_s, spread, self.kind.naive_half_lives)
+        challenger = Bundle(sensor, self.kind, limits, self.refit(winner), winner.half_widths, winner.correction)
+        return challenger, Bundle(sensor, self.kind, limits, self.naive(), None, following)
 
     def _repeating(self, fold: Fold, seed: int, lengths: dict[str, Length]) -> Training:
         return self.training(

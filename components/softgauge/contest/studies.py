@@ -114,7 +114,7 @@ class Study:
             **{name: getattr(attempt, name) for name in ("state", "seconds", "lengths", "curve", "failure")},
         )
         if complete:
-            np.savez(self._file(number), np.concatenate(attempt.degraded), *attempt.residuals)
+            np.savez(self._file(number), np.concatenate(attempt.degraded), *attempt.residuals, *attempt.corrected)
         elif record.errors and math.isfinite(so_far := typical(attempt.errors)):
             trial.report(so_far, len(record.errors))  # the sampler ranks pruned trials by how far they got
         trial.set_user_attr("record", record.model_dump(mode="json"))
@@ -129,7 +129,7 @@ class Study:
             with np.load(self._file(record.number)) as arrays:
                 degraded, *residuals = arrays.values()
             member = Member(candidate=record.candidate, params=record.params, lengths=record.lengths)
-            found.append(Finished(member, residuals, degraded))
+            found.append(Finished(member, residuals[: len(record.errors)], residuals[len(record.errors) :], degraded))
         return found
 
     def _file(self, number: int) -> Path:

@@ -36,10 +36,6 @@ class Searching:
         self.total = 1
 
     @property
-    def steps_run(self) -> int:
-        return self._step
-
-    @property
     def length(self) -> Length:
         return Length(self.total, self._kept)
 

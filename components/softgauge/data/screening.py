@@ -126,7 +126,8 @@ def screen(
     aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1)).copy()
 
     # After aligning: where tags are logged one by one, a row as it came holds only one of them.
-    measures, set_aside = kind.measures(aligned), aligned[SET_ASIDE]
+    measures = {name: pd.Series(values, aligned.index) for name, values in kind.measures(Rows(aligned)).items()}
+    set_aside = aligned[SET_ASIDE]
     for limit in (limit for limit in limits if limit.column in measures):
         set_aside = _add_reason(set_aside, limit.broken_by(measures[limit.column]), limit.complaint())
     aligned[SET_ASIDE] = set_aside if rejected is None else _either(set_aside, rejected)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import math
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +60,19 @@ class Limit(Stored):
     @property
     def column(self) -> str:
         return str(self.kwargs["column"])
+
+    @cached_property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest number that it allows, if it is a range."""
+        if self.type != _BETWEEN or self.column == "time":
+            return None
+
+        def edge(side: str, inward: float) -> float:
+            if (value := self.kwargs.get(f"{side}_value")) is None:
+                return -inward
+            return math.nextafter(value, inward) if self.kwargs.get(f"strict_{side}") else float(value)
+
+        return edge("min", math.inf), edge("max", -math.inf)
 
     def broken_by(self, values: pd.Series) -> pd.Series:
         """As in GX, a blank breaks no limit."""

@@ -1,11 +1,14 @@
 """Writes a table for people and their tools."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 
 from softgauge.errors import Refused
 from softgauge.workspace import written_whole
@@ -21,12 +24,20 @@ def check_destination(file: Path) -> None:
 
 
 def write_table(table: pd.DataFrame, file: Path) -> None:
+    write_pieces([table], file)
+
+
+def write_pieces(pieces: Iterable[pd.DataFrame], file: Path) -> None:
+    """The file appears once all are written. They must have the same columns."""
     check_destination(file)
-    with written_whole(file) as draft:
-        if file.suffix.lower() == ".parquet":
-            table.to_parquet(draft, index=False)
-        else:
-            pyarrow.csv.write_csv(pa.Table.from_pandas(_for_spreadsheets(table), preserve_index=False), draft)
+    is_parquet, writer = file.suffix.lower() == ".parquet", None
+    with written_whole(file) as draft, ExitStack() as open_file:
+        for piece in pieces:
+            table = pa.Table.from_pandas(piece if is_parquet else _for_spreadsheets(piece), preserve_index=False)
+            if writer is None:
+                opened = (pyarrow.parquet.ParquetWriter if is_parquet else pyarrow.csv.CSVWriter)(draft, table.schema)
+                writer = open_file.enter_context(opened)
+            writer.write_table(table)
 
 
 def _for_spreadsheets(table: pd.DataFrame) -> pd.DataFrame:

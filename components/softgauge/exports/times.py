@@ -23,6 +23,7 @@ UTC_TIME: Final = "datetime64[us, UTC]"
 EARLIEST, LATEST = pd.Timestamp("1900-01-01", tz="UTC"), pd.Timestamp("2200-01-01", tz="UTC")
 UNREADABLE = "time is blank or unreadable"
 
+_UTC_DTYPE = pd.DatetimeTZDtype("us", "UTC")
 _EXCEL_ORIGIN = np.datetime64("1899-12-30", "us")
 _NAT = np.datetime64("NaT", "us")
 _STAMP = (
@@ -136,6 +137,11 @@ class Clock:
             day = (_EXCEL_ORIGIN + np.timedelta64(int(days), "D")).item()
             if len(fits := [order for order in _FIELDS if _date(date[0], order) == day]) == 1:
                 self.date_order = fits[0]
+
+
+def utc_times(nanoseconds: Ints) -> Any:
+    """As a pandas array of UTC_TIME."""
+    return pd.array(nanoseconds // 1000, dtype=_UTC_DTYPE)
 
 
 def read_time(text: str, zone: str = "UTC") -> pd.Timestamp:

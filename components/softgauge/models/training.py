@@ -13,12 +13,10 @@ from torch import Tensor, nn
 
 from softgauge.arrays import Ints
 from softgauge.models.hardware import device
-from softgauge.models.watch import Watch
+from softgauge.models.watch import UPDATES_PER_STEP, Watch
 
 Net = TypeVar("Net", bound=nn.Module)
 
-# A step is a fixed amount of work, not an epoch, so that neither its time nor a deadline's slack grows with history.
-UPDATES_PER_STEP = 10
 FINAL_RATE = 0.02
 
 

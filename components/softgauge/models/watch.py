@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+# A step is a fixed amount of work, not an epoch, so that neither its time nor a deadline's slack grows with history.
+UPDATES_PER_STEP = 10
 Check = Callable[[], float]  # the validation RMSE of the fit as it stands
 
 

@@ -13,9 +13,11 @@ from softgauge.catalog import read_sensor
 from softgauge.contest.scores import Holdout
 from softgauge.data import partitions
 from softgauge.data.screening import screen
+from softgauge.monitoring.served import MOST_ANSWERS, Served, summarise
 from softgauge.monitoring.shift import SMALLEST_SHIFT, drifted_inputs, error_has_grown, new_bias
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Contest
+from softgauge.serving import answer_log
 from softgauge.serving.predictor import Predictor
 from softgauge.settings import Monitor, duration
 from softgauge.workspace import Workspace
@@ -40,6 +42,7 @@ class Health(BaseModel):
     recent_rmse: float | None = None  # on the last window of them
     contest_rmse: float | None = None
     findings: list[Finding] = []
+    served: list[Served] = []  # from the log of `serve`
     notes: list[str] = []
     retrain_requested: bool = False
 
@@ -81,7 +84,9 @@ def check(workspace: Workspace, sensor: str) -> Health:
     table = partitions.load_latest(files, layout, most)
     earlier = partitions.load_latest(files, layout, most // 2, until=pd.Timestamp(contest.holdout_until))
     table = partitions.merge([earlier[earlier["time"] < table["time"].iloc[0]], table], layout)
-    _Examination(health, predictor, contest, settings.monitor, table).run(holdout)
+    examination = _Examination(health, predictor, contest, settings.monitor, table)
+    examination.run(holdout)
+    health.served = summarise(answer_log.latest(workspace, sensor, MOST_ANSWERS), examination.labelled())
     return health
 
 
@@ -106,6 +111,9 @@ class _Examination:
         dead = self._dead_inputs()
         self._drift(leaving_out=dead)
         self._error(contest_rows)
+
+    def labelled(self) -> Holdout:
+        return Holdout.of(self.kind, self.rows, self.labels, np.flatnonzero(self.labels.scored))
 
     def _dead_inputs(self) -> set[str]:
         rows_a_window = round(self.window * len(self.rows) / max(len(np.unique(self.labels.unit)), 1))

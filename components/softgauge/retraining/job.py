@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -52,6 +53,7 @@ class Brief(BaseModel):
     code_version: str
     fingerprint: str
     simulated: bool
+    known_until: datetime | None = None  # in a replay: the moment at which the retraining takes place
 
 
 class Rivals(BaseModel):
@@ -91,14 +93,22 @@ class Job:
 
     def table(self, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None) -> pd.DataFrame:
         """The snapshot's rows as they were ingested."""
+        if self.brief.known_until is None:
+            return self._stored(since, until)
+        now = pd.Timestamp(self.brief.known_until)
+        table = self._stored(since, min(until or now, now))
+        awaited = self.kind.stamps(table["time"]) > now - pd.Timedelta(seconds=self.kind.label_delay_s or 0)
+        return table.assign(**{name: table[name].mask(awaited) for name in self.kind.layout.labels})
+
+    def _stored(self, since: pd.Timestamp | None, until: pd.Timestamp | None) -> pd.DataFrame:
         files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).partitions
         if since is not None:
             return partitions.load(files, self.kind.layout, since, until)
         wanted = self.kind.settings.search.history_rows
-        table = partitions.load_latest(files, self.kind.layout, wanted)
+        table = partitions.load_latest(files, self.kind.layout, wanted, until)
         if len(table) >= wanted:  # fast readings and sparse labels give fewer examples than rows, so read further back
             needed = min(wanted * len(table) // max(self.kind.examples_in(table), 1), MOST_CELLS // len(table.columns))
-            return partitions.load_latest(files, self.kind.layout, needed) if needed > len(table) else table
+            return partitions.load_latest(files, self.kind.layout, needed, until) if needed > len(table) else table
         return table
 
     def put_rows(self, rows: Rows) -> None:

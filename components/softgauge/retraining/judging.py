@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +32,22 @@ class Evaluation(BaseModel):
     holdout_until: int
 
 
-def evaluate(folder: Path) -> None:
-    job = Job.at(folder)
-    kind, rivals, split = job.kind, job.get("rivals", Rivals), job.get("split", Split)
-    holdout, earlier = open_holdout(job)
-    extent = {"holdout_rows": len(holdout.truth), "holdout_until": holdout.table["time"].iloc[-1].value}
-    if fault := storage.fault_in_fresh_process(folder / "bundle"):
-        verdict = Verdict(decision="fail", reasons=[f"Its bundle does not load in a fresh process. {fault}"])
-        job.put("evaluation", Evaluation(verdict=verdict, scores={}, **extent))
-        return
+@dataclass(frozen=True)
+class Contested:
+    verdict: Verdict
+    answers: dict[str, pd.DataFrame]
+    slices: list[Measure]
+    table: pd.DataFrame
 
-    registry = Registry(job.workspace, job.brief.sensor)
-    predictors = {"challenger": storage.load(folder / "bundle")}
-    predictors |= {role: registry.predictor(version) for role, version in rivals.comparable.items()}
-    predictors["naive"] = storage.load(folder / "naive")
-    table = job.table(since=moment(split.validation_from))
-    answers = {role: answer(predictor, table, holdout, split) for role, predictor in predictors.items()}
+
+def hold_contest(job: Job, predictors: Mapping[str, Predictor], earlier_contests: int) -> Contested:
+    """`predictors` are by role. A retraining must beat the cheap fix, so its rivals are corrected as it is."""
+    kind, split, (holdout, earlier) = job.kind, job.get("split", Split), open_holdout(job)
+    table, answers = job.table(since=moment(split.validation_from)), {}
+    for role, predictor in predictors.items():
+        if role != "naive" and _delay(predictor) != _delay(predictors["challenger"]):
+            predictor = Predictor(replace(predictor.bundle, correction=predictors["challenger"].bundle.correction))
+        answers[role] = answer(predictor, table, holdout, split)
 
     groups = kind.slice_groups if kind.settings.gate.slices is None else kind.settings.gate.slices
     slices = [holdout.measure(part, answers) for part in kind.slices(holdout.table, earlier) if part.group in groups]
@@ -56,8 +58,35 @@ def evaluate(folder: Path) -> None:
         kind.settings.gate,
         sizes=kind.holdout_units,
         unit_name=kind.unit_name,
-        earlier_contests=rivals.earlier_contests,
+        earlier_contests=earlier_contests,
     )
+    return Contested(verdict, answers, slices, table)
+
+
+def _delay(predictor: Predictor) -> float | None:
+    return predictor.bundle.correction.delay_s if predictor.bundle.correction else None
+
+
+def evaluate(folder: Path) -> None:
+    job = Job.at(folder)
+    rivals, (holdout, _) = job.get("rivals", Rivals), open_holdout(job)
+    extent = {"holdout_rows": len(holdout.truth), "holdout_until": holdout.table["time"].iloc[-1].value}
+    if fault := storage.fault_in_fresh_process(folder / "bundle"):
+        verdict = Verdict(decision="fail", reasons=[f"Its bundle does not load in a fresh process. {fault}"])
+        job.put("evaluation", Evaluation(verdict=verdict, scores={}, **extent))
+        return
+
+    registry = Registry(job.workspace, job.brief.sensor)
+    predictors = {"challenger": storage.load(folder / "bundle")}
+    predictors |= {role: registry.predictor(version) for role, version in rivals.comparable.items()}
+    predictors["naive"] = storage.load(folder / "naive")
+    contested = hold_contest(job, predictors, rivals.earlier_contests)
+    verdict, answers = contested.verdict, contested.answers
+    if "champion" in predictors and _delay(predictors["champion"]) != _delay(predictors["challenger"]):
+        verdict.reasons.append(
+            "The champion was scored with today's `label_delay`, but serves with the one that it was trained with. "
+            "To put today's in service, approve this version, with --force if need be."
+        )
     if rivals.label_changed:
         verdict.reasons.append(
             f"The label is not defined as it was for the champion, version {rivals.champion}, so the two cannot be "
@@ -69,8 +98,8 @@ def evaluate(folder: Path) -> None:
     evaluation = Evaluation(
         verdict=verdict,
         scores=scores,
-        slice_scores={measure.name: _summarise(measure) for measure in slices},
-        importance=importance(predictors["challenger"], table, holdout),
+        slice_scores={measure.name: _summarise(measure) for measure in contested.slices},
+        importance=importance(predictors["challenger"], contested.table, holdout),
         **extent,
     )
     job.put("evaluation", evaluation)

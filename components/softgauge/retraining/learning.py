@@ -19,7 +19,7 @@ from softgauge.registry.versions import Registry
 from softgauge.retraining.job import Job, digest, material_in, moment
 from softgauge.retraining.preparing import chosen_candidates
 from softgauge.serving import storage
-from softgauge.serving.bundle import Bundle
+from softgauge.settings import Search
 
 log = logging.getLogger(__name__)
 
@@ -27,12 +27,14 @@ DEFAULT_BUDGET = 300.0  # seconds, where neither a budget nor a number of trials
 REFERENCE_ROWS = 80
 
 
+def effort_of(search: Search) -> tuning.Effort:
+    return tuning.Effort(search.budget or (math.inf if search.trials else DEFAULT_BUDGET), search.trials or math.inf)
+
+
 def tune(folder: Path) -> None:
     job = Job.at(folder)
     brief, settings, split = job.brief, job.kind.settings.search, job.get("split", Split)
-    effort = tuning.Effort(
-        settings.budget or (math.inf if settings.trials else DEFAULT_BUDGET), settings.trials or math.inf
-    )
+    effort = effort_of(settings)
     # Scores from other rows, another split or another search space must never compete with these.
     name = digest([brief.fingerprint, split.validation_from, split.holdout_from])
     tags = {"sensor": brief.sensor, "data_version": brief.data_version, "code_version": brief.code_version}
@@ -84,9 +86,7 @@ def train(folder: Path) -> None:
     sensor, winner, limits = job.brief.sensor, job.get("winner", Winner), limits_of(job.brief.suite)
     recent = material.rows.table["time"].tail(REFERENCE_ROWS)
     examples = job.table(since=recent.iloc[0], until=recent.iloc[-1])
-    storage.save(
-        Bundle(sensor, job.kind, limits, material.refit(winner), winner.half_widths), folder / "bundle", examples
-    )
-    storage.save(Bundle(sensor, job.kind, limits, material.naive(), None), folder / "naive", examples)
+    for name, bundle in zip(("bundle", "naive"), material.bundles(sensor, limits, winner), strict=True):
+        storage.save(bundle, folder / name, examples)
     until = moment(material.split.holdout_from)
     log.info("%s: refitted %s on the rows before %s", sensor, winner.candidate, f"{until:%F %R}")

@@ -55,11 +55,8 @@ def chosen_candidates(kind: Kind[Settings]) -> list[Candidate]:
     return [candidate for name, candidate in offered.items() if name in wanted or not wanted]
 
 
-def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result | None:
-    """`search` overrides the sensor file's [search] table, and `only` its candidates. Needs the sensor's lock."""
-    shutil.rmtree(folder, ignore_errors=True)
-    job, sensor = Job.at(folder), folder.name
-    workspace = job.workspace
+def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only: list[str]) -> Brief:
+    """`search` overrides the sensor file's [search] table, and `only` its candidates."""
     kind = read_sensor(workspace, sensor).kind
     filed = kind.settings.model_dump(mode="json")
     given = {key: value for key, value in search.items() if value is not None}
@@ -78,7 +75,7 @@ def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result
         "seed": settings["search"]["seed"],
         "workers": None,
     }
-    brief = Brief(
+    return Brief(
         sensor=sensor,
         settings=settings,
         suite=suite,
@@ -89,8 +86,14 @@ def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result
         ),
         simulated=partitions.is_simulated(taken.partitions),
     )
-    job.put("brief", brief)
-    with open_ledger(workspace, sensor) as ledger:
+
+
+def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result | None:
+    """Needs the sensor's lock."""
+    shutil.rmtree(folder, ignore_errors=True)
+    job = Job.at(folder)
+    job.put("brief", brief := brief_of(job.workspace, folder.name, search, only))
+    with open_ledger(job.workspace, brief.sensor) as ledger:
         if (version := _already_judged(ledger, brief.fingerprint)) is None:
             return None
     return job.result("no_new_data", [f"Its rows, suite, settings and code are as they were for version {version}."])
@@ -141,6 +144,8 @@ def validate(folder: Path, publish: bool = True) -> None:
             f"{listing}Ingest corrected rows, `exclude` the period in the sensor file, or edit {suite}.",
         )
     job.put_rows(rows)
+    if not publish:
+        return
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
     log.info("%s: %s rows pass %d rules%s", job.brief.sensor, f"{summary.usable:,}", len(summary.rules), actions)
     for warning in summary.warnings:
@@ -169,7 +174,8 @@ def label(folder: Path) -> None:
     job = Job.at(folder)
     labels = job.kind.label(job.rows())
     job.put_labels(labels)
-    log.info("%s: %s rows have a %s label", job.brief.sensor, f"{labels.scored.sum():,}", labels.origin)
+    if job.brief.known_until is None:
+        log.info("%s: %s rows have a %s label", job.brief.sensor, f"{labels.scored.sum():,}", labels.origin)
 
 
 def split(folder: Path) -> Result | None:

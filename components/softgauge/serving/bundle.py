@@ -26,6 +26,7 @@ class Bundle:
     limits: list[Limit]
     model: Blend
     half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
+    correction: Correction | None = None
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -36,7 +37,7 @@ class Bundle:
             "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate", "exclude"}),
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
-            "correction": self.model.correction and self.model.correction.model_dump(),
+            "correction": self.correction and self.correction.model_dump(),
             "models": [
                 {
                     "weight": weight,
@@ -64,7 +65,6 @@ class Bundle:
                 for member in members
             ],
             [member["weight"] for member in members],
-            manifest["correction"] and Correction.model_validate(manifest["correction"]),
         )
         return cls(
             sensor=manifest["sensor"],
@@ -72,4 +72,5 @@ class Bundle:
             limits=[Limit.model_validate(limit) for limit in manifest["limits"]],
             model=blend,
             half_widths=manifest["half_widths"],
+            correction=manifest["correction"] and Correction.model_validate(manifest["correction"]),
         )

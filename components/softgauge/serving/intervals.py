@@ -1,18 +1,36 @@
-"""90 % intervals from validation residuals (split conformal), wider for degraded rows."""
+"""90 % intervals: set from validation residuals (split conformal), and then adapted to the labels that arrive."""
+
+import math
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Mask
+from softgauge.arrays import Floats, Ints, Mask, Texts
 from softgauge.rows import REPAIRED, Rows
 from softgauge.sensor import Estimate
 
 COVERAGE = 0.9
 FEWEST_RESIDUALS = 30
+RATE = 0.2
+NARROWEST, WIDEST = 0.1, 30.0  # times the width from validation
 
 
-def reasons_to_doubt(estimate: Estimate, rows: Rows, asked: Ints) -> np.ndarray:
+class Width:
+    """Adaptive conformal inference on a log scale: a miss widens by nine times what a hit narrows.
+
+    It can only stand still where one label in ten is missed, whatever the errors' distribution and however it drifts.
+    """
+
+    factor = 1.0
+
+    def learn(self, missed: bool, pending: int) -> None:
+        """With many labels `pending`, it moves more slowly, or it would overshoot before it heard the result."""
+        moved = self.factor * math.exp(RATE / math.sqrt(pending) * (missed - (1 - COVERAGE)))
+        self.factor = min(max(moved, NARROWEST), WIDEST)
+
+
+def reasons_to_doubt(estimate: Estimate, rows: Rows, asked: Ints) -> Texts:
     """For each asked row, why its estimate is degraded, or ""."""
-    reasons = rows.table[REPAIRED].to_numpy(dtype=object)[asked]
+    reasons: Texts = rows.derived(REPAIRED, lambda: rows.text(REPAIRED))[asked]
     for reason, holds in reversed(list(estimate.doubts.items())):
         reasons[holds] = reason
     return reasons

@@ -15,7 +15,7 @@ from softgauge.errors import Fault, SoftgaugeError
 from softgauge_flows.cli.answer import Answer
 from softgauge_flows.cli.arguments import build_parser
 
-_TRAINING_PACKAGES = {"prefect", "torch", "dvc", "great_expectations", "optuna", "ruamel", "cronsim", "onnx", "uvicorn"}
+_TRAINING_PACKAGES = {"prefect", "torch", "dvc", "great_expectations", "optuna", "ruamel", "cronsim", "onnx", "loky"}
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:

@@ -5,7 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from softgauge.errors import Refused
 
 if TYPE_CHECKING:
     from softgauge.workspace import Workspace
@@ -17,6 +20,14 @@ class Answer:
     text: str
     status: int = 0
     is_error: bool = False
+
+
+def check_output(workspace: Workspace, file: Path) -> None:
+    from softgauge.data.writing import check_destination
+
+    check_destination(file)
+    if file.resolve().is_relative_to(workspace.data.resolve()):
+        raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")
 
 
 def workspace_of(arguments: Namespace) -> Workspace:

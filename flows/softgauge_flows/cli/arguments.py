@@ -48,8 +48,18 @@ def build_parser() -> ArgumentParser:
             sub.add_argument("sensors", nargs="*", metavar="SENSOR", help=f"default: {sensors}")
         return sub
 
-    def output(sub: ArgumentParser) -> None:
-        sub.add_argument("-o", "--output", type=Path, required=True, metavar="FILE", help="a .csv or .parquet file")
+    def output(sub: ArgumentParser, required: bool = True) -> None:
+        sub.add_argument("-o", "--output", type=Path, required=required, metavar="FILE", help="a .csv or .parquet file")
+
+    def search(sub: ArgumentParser, budget: str) -> None:
+        sub.add_argument("--budget", type=_number(float, 0.1), metavar="SECONDS", help=budget)
+        sub.add_argument(
+            "--trials", type=_number(int, 1), metavar="N", help="with no --budget, the search is repeatable"
+        )
+        sub.add_argument(
+            "--candidate", action="append", default=[], metavar="NAME", help="search only these; may repeat"
+        )
+        sub.add_argument("--seed", type=_SEED)
 
     def decision(sub: ArgumentParser, version: bool = True) -> ArgumentParser:
         if version:
@@ -88,10 +98,7 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--version", type=int, metavar="V", help="what model version V was built from; default: today's")
 
     sub = command("training.retrain", "validate, label, tune, train and hold a contest", sensors="all that have data")
-    sub.add_argument("--budget", type=_number(float, 0.1), metavar="SECONDS", help="each sensor's whole search")
-    sub.add_argument("--trials", type=_number(int, 1), metavar="N", help="with no --budget, the search is repeatable")
-    sub.add_argument("--candidate", action="append", default=[], metavar="NAME", help="search only these; may repeat")
-    sub.add_argument("--seed", type=_SEED)
+    search(sub, "each sensor's whole search")
 
     command("decisions.status", "what serves, what waits, what is wrong", sensors="all")
     decision(command("decisions.approve", "put a version in service", sensor=True)).add_argument(
@@ -119,4 +126,17 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("file", type=Path, metavar="FILE")
     output(sub)
     sub.add_argument("--version", type=int, metavar="V", help="default: the champion")
+
+    sub = command("scoring.serve", "score over HTTP, following approvals and rollbacks", sensors="all")
+    sub.add_argument("--host", default="127.0.0.1", help="beyond loopback, it needs a token in SOFTGAUGE_TOKEN")
+    sub.add_argument("--port", type=_number(int, 0, 65535), default=8000, help="default: %(default)s")
+    sub.add_argument("--shadow", action="store_true", help="also score a waiting challenger, for the log only")
+
+    sub = command("training.replay", "what each retraining policy would have done on the stored history", sensor=True)
+    sub.add_argument(
+        "--from", dest="start", required=True, metavar="TIME", help="when the first model goes into service"
+    )
+    sub.add_argument("--every", default="30d", metavar="DURATION", help="between retrainings; default: %(default)s")
+    search(sub, "for each search, of which a retraining has up to two; default: 10")
+    output(sub, required=False)
     return parser

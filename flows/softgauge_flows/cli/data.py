@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
+
+import pandas as pd
 
 import softgauge
 from softgauge.catalog import read_sensor
 from softgauge.data import partitions
 from softgauge.data.simulating import simulated_table
-from softgauge.data.writing import check_destination, write_table
+from softgauge.data.writing import write_pieces, write_table
 from softgauge.errors import Refused, name_some
 from softgauge.exports.reading import Reader
 from softgauge.exports.times import read_time
 from softgauge.rows import STOPPED
 from softgauge.sensor import Simulation
-from softgauge.workspace import Workspace
-from softgauge_flows.cli.answer import Answer, workspace_of
+from softgauge.serving.scoring_files import score_pieces
+from softgauge_flows.cli.answer import Answer, check_output, workspace_of
 
 
 def simulate(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
     kind = read_sensor(workspace, arguments.sensor).kind
-    _check_output(workspace, arguments.output)
+    check_output(workspace, arguments.output)
     rows, start = arguments.rows or kind.simulated_rows, read_time(arguments.start)
     table = simulated_table(kind, Simulation(rows, arguments.seed, start, arguments.drift, arguments.faults))
     write_table(table, arguments.output)
@@ -61,7 +64,7 @@ def ingest(arguments: Namespace) -> Answer:
 
 def export(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
-    _check_output(workspace, arguments.output)
+    check_output(workspace, arguments.output)
     if arguments.version is None:
         kind, files = read_sensor(workspace, arguments.sensor).kind, partitions.partitions(workspace, arguments.sensor)
         if not files:
@@ -84,25 +87,28 @@ def export(arguments: Namespace) -> Answer:
 
 def predict(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
-    _check_output(workspace, arguments.output)
+    check_output(workspace, arguments.output)
     if arguments.output.resolve() == arguments.file.resolve():
         raise Refused(f"The output would overwrite the input, {arguments.file}.")
     # Exports are read as the sensor file says today: the plant's format may have changed since the model was trained.
     source = read_sensor(workspace, arguments.sensor).settings.source
     predictor = softgauge.load(arguments.sensor, workspace.root, arguments.version)
     reader = Reader(predictor.layout, source)
-    table = partitions.merge(reader.file(arguments.file), predictor.layout)
-    account, set_aside = reader.account, reader.account.lines_set_aside()
-    if table.empty:
-        raise Refused(f"{arguments.file} has no usable rows.")
-    output = predictor.score(table)
-    write_table(output, arguments.output)
+    counts = Counter[str]()
 
-    counts = {str(status): int(count) for status, count in output["status"].value_counts().items()}
+    def counted() -> Iterator[pd.DataFrame]:
+        for output in score_pieces(predictor, reader.file(arguments.file)):
+            counts.update({str(status): int(count) for status, count in output["status"].value_counts().items()})
+            yield output
+        if not counts:
+            raise Refused(f"{arguments.file} has no usable rows.")
+
+    write_pieces(counted(), arguments.output)
+    account, set_aside = reader.account, reader.account.lines_set_aside()
     skipped = {str(reason): int(count) for reason, count in set_aside["reason"].value_counts().items()}
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
-    text = f"Scored {len(output):,} rows with version {predictor.version} ({summary}) into {arguments.output}."
-    data = {"file": str(arguments.output), "version": predictor.version, "rows": len(output), "status": counts}
+    text = f"Scored {counts.total():,} rows with version {predictor.version} ({summary}) into {arguments.output}."
+    data = {"file": str(arguments.output), "version": predictor.version, "rows": counts.total(), "status": counts}
     return Answer(
         data | {"rows_set_aside": len(set_aside)},
         "\n".join([text, *_losses(skipped, account.gaps, dict(account.words.most_common()))]),
@@ -115,9 +121,3 @@ def _losses(rows: dict[str, int], gaps: dict[str, int], causes: dict[str, int]) 
         lines.append(f"  Cells taken as gaps: {name_some(f'{name} ({count:,})' for name, count in gaps.items())}")
         lines.append(f"  They held: {name_some((f'{word!r} ({count:,})' for word, count in causes.items()), 20)}")
     return lines
-
-
-def _check_output(workspace: Workspace, file: Path) -> None:
-    check_destination(file)
-    if file.resolve().is_relative_to(workspace.data.resolve()):
-        raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")

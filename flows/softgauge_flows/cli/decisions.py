@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from argparse import Namespace
 from typing import Any
 
@@ -15,6 +16,7 @@ from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Event
+from softgauge.serving import answer_log
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
@@ -102,7 +104,9 @@ def audit(arguments: Namespace) -> Answer:
         if served["certain"]
         else "\nThe alias was then moved by hand, at an unknown time that may be earlier than this."
     )
-    return Answer(served, text + doubt)
+    if last := answer_log.last_before(workspace_of(arguments), arguments.sensor, time.to_pydatetime()):
+        doubt += f"\nThe last answer that `serve` had given by then: {json.dumps(last)}"
+    return Answer(served | {"last_answer": last}, text + doubt)
 
 
 def _history(events: list[dict[str, Any]]) -> Answer:

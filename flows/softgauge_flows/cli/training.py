@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any, cast
 
 from softgauge.catalog import read_sensor
 from softgauge.errors import Refused, suggest
+from softgauge.exports.times import read_time
 from softgauge.inbox import has_data
+from softgauge.settings import positive_duration
 from softgauge.workspace import Workspace
-from softgauge_flows.cli.answer import Answer, table, workspace_of
+from softgauge_flows.cli.answer import Answer, check_output, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
 if TYPE_CHECKING:
     from softgauge.monitoring.health import Health
+    from softgauge.monitoring.served import Served
     from softgauge.retraining.job import Result
 
 
@@ -95,11 +98,48 @@ def monitor(arguments: Namespace) -> Answer:
     lines = [table(["sensor", "champion", "new rows", "RMSE", "last window", "in contest", "health"], rows)]
     for health in (health for health in found if health.newest_row):
         said = [finding.message + " It persists." * finding.persistent for finding in health.findings] + health.notes
+        said += [_served(served) for served in health.served]
         said += [
             f"A retraining is due. Unless `up` is running, use `softgauge retrain {health.sensor}`."
         ] * health.retrain_requested
         lines += ["", f"{health.sensor}:", *(f"  {line}" for line in said)] if said else []
     return Answer([health.model_dump(mode="json") for health in found], "\n".join(lines))
+
+
+def _served(served: Served) -> str:
+    counted = f"{served.rows:,} rows, {served.degraded:.0%} degraded, {served.no_estimate:.0%} with no estimate"
+    judged = ""
+    if served.rmse is not None:
+        judged = f"; on {served.labelled_rows:,} with labels, RMSE {served.rmse:.4g}"
+        judged += f" and {served.within_interval:.0%} in the interval"
+    return f"Version {served.version} served as {served.role}: {counted}{judged}."
+
+
+def replay(arguments: Namespace) -> Answer:
+    workspace, output = workspace_of(arguments), arguments.output
+    (sensor,) = _sensors_to_retrain(workspace, [arguments.sensor], arguments.candidate)
+    read_time(arguments.start)
+    try:
+        positive_duration(arguments.every)
+    except ValueError as error:
+        raise Refused(f"--every: {error}.") from None
+    if output:
+        check_output(workspace, output)
+    search = {
+        "budget": arguments.budget,
+        "trials": arguments.trials,
+        "seed": arguments.seed,
+        "candidates": arguments.candidate,
+    }
+    with prefect_api(workspace):
+        from softgauge_flows.replay import replay as flow
+
+        scores = flow(
+            sensor, arguments.start, arguments.every, str(workspace.root), output and str(output.resolve()), **search
+        )
+    rows = [[policy, found["mae"], found["rmse"], found["promotions"]] for policy, found in scores.items()]
+    lines = ["", table(["policy", "MAE", "RMSE", "promotions"], rows), "", f"Plot: {workspace.replay_plot(sensor)}"]
+    return Answer(scores, "\n".join(lines + [f"Predictions: {output}"] * bool(output)))
 
 
 def reproduce(arguments: Namespace) -> Answer:

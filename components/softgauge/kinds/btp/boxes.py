@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from softgauge.arrays import Floats
+from softgauge.arrays import Floats, Ints
+from softgauge.rows import Rows
 from softgauge.settings import Section
 
 MOST_DEAD = 2
@@ -44,21 +45,27 @@ class Windboxes(Section):
             for place, group in groupby(placed, key=lambda pair: pair[0])
         ]
 
-    @property
+    @cached_property
     def places(self) -> Floats:
         return np.array([place for place, _ in self.boxes])
 
-    @property
+    @cached_property
     def thermocouples(self) -> list[str]:
         return [name for _, names in self.boxes for name in names]
 
-    @property
+    @cached_property
     def fitted(self) -> list[str]:
         return [name for _, names in self.boxes[-self.fit :] for name in names]
 
-    def temperatures(self, table: pd.DataFrame) -> Floats:
+    @cached_property
+    def _firsts_and_counts(self) -> tuple[Ints, Ints]:
+        counts = np.array([len(names) for _, names in self.boxes])
+        return np.cumsum(counts) - counts, counts
+
+    def temperatures(self, rows: Rows) -> Floats:
         """(rows, boxes)."""
-        return np.column_stack([table[names].to_numpy().mean(axis=1) for _, names in self.boxes])
+        readings, (firsts, counts) = rows.matrix(self.thermocouples), self._firsts_and_counts
+        return readings if len(firsts) == readings.shape[1] else np.add.reduceat(readings, firsts, axis=1) / counts
 
     def stand_in(self, table: pd.DataFrame) -> pd.DataFrame:
         """Fill each missing thermocouple from its box's others, or else from a cubic through the other fitted boxes.
@@ -68,7 +75,7 @@ class Windboxes(Section):
         table = table.copy()
         for _, names in (box for box in self.boxes if len(box[1]) > 1):
             _fill(table, names, {name: table[names].drop(columns=name).mean(axis=1) for name in names})
-        fitted, profile = self.boxes[-self.fit :], self.temperatures(table)[:, -self.fit :]
+        fitted, profile = self.boxes[-self.fit :], self.temperatures(Rows(table))[:, -self.fit :]
         places = self.places[-self.fit :]
         powers = np.vander((places - places.mean()) / np.ptp(places), 4)
         missing = np.isnan(profile)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge import rules
+from softgauge.arrays import Floats
 from softgauge.kinds.btp.boxes import Windboxes
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
 from softgauge.kinds.btp.simulator import simulate_strand
@@ -23,6 +24,7 @@ class BtpSettings(HorizonSettings):
 
 class Btp(Forecasting[BtpSettings]):
     settings_type = BtpSettings
+    derived_columns = (TARGET, MEASURED, RISING)
     origin = "computed"
 
     @property
@@ -54,29 +56,29 @@ class Btp(Forecasting[BtpSettings]):
             *(rules.present(name, rules.HELD_COVERAGE) for name in dict.fromkeys([*boxes, *self.layout.inputs])),
         ]
 
-    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
-        fitted = table[self.settings.windboxes.fitted]
-        return {
-            "hottest_box": fitted.max(axis=1).where(fitted.notna().mean(axis=1) >= 0.8)
-        }  # or the hot ones may be absent
+    def measures(self, rows: Rows) -> dict[str, Floats]:
+        fitted = rows.matrix(self.settings.windboxes.fitted)
+        enough = np.isnan(fitted).sum(axis=1) <= 0.2 * fitted.shape[1]  # or the hot ones may be absent
+        return {"hottest_box": np.where(enough, np.fmax.reduce(fitted, axis=1), np.nan)}
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         boxes = self.settings.windboxes
         # A held value is the better input for a few minutes, but it is the past, and would flatten a label.
         has_no_held_value = (measured[boxes.fitted].notna() | held[boxes.fitted].isna()).all(axis=1)
         held = boxes.stand_in(held)
-        profile = boxes.temperatures(held)
+        derived = self.derive(Rows(held))
+        return held.assign(**derived | {MEASURED: np.where(has_no_held_value, derived[MEASURED], np.nan)})
+
+    def derive(self, rows: Rows) -> dict[str, Floats]:
+        boxes = self.settings.windboxes
+        profile = boxes.temperatures(rows)
         peak, inside = burn_through_point(profile[:, -boxes.fit :], boxes.places[-boxes.fit :])
         rising = rising_point(profile, boxes.places, boxes.rising_c)
-        # As an input it needs a value: with no crossing, the first box that is hot, or else the last.
-        hot = profile >= boxes.rising_c
-        bound = np.where(hot.any(axis=1), boxes.places[hot.argmax(axis=1)], boxes.places[-1])
-        derived = {
-            TARGET: peak,
-            MEASURED: np.where(inside & has_no_held_value, peak, np.nan),
-            RISING: np.where(np.isnan(rising), bound, rising),
-        }
-        return held.assign(**derived)
+        if np.isnan(rising).any():  # as an input it needs a value: the first box that is hot, or else the last
+            hot = profile >= boxes.rising_c
+            bound = np.where(hot.any(axis=1), boxes.places[hot.argmax(axis=1)], boxes.places[-1])
+            rising = np.where(np.isnan(rising), bound, rising)
+        return {TARGET: peak, MEASURED: np.where(inside, peak, np.nan), RISING: rising}
 
     def offered_inputs(self, rows: Rows) -> list[str]:
         return [*super().offered_inputs(rows), RISING]

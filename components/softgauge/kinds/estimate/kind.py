@@ -30,13 +30,12 @@ from softgauge.sensor import (
     Training,
     require_examples,
 )
-from softgauge.settings import Duration, duration
+from softgauge.settings import Duration, LateLabels
 
 
-class EstimateSettings(SeriesSettings):
+class EstimateSettings(SeriesSettings, LateLabels):
     period: Duration
     target: str
-    label_delay: Duration | None = None  # None: labels are never used at prediction
 
     @model_validator(mode="after")
     def _target_is_no_input(self) -> Self:
@@ -49,6 +48,7 @@ class Estimating(SeriesKind[EstimateSettings]):
     settings_type = EstimateSettings
     models = (lags.LagRegression, WindowedNetwork, models.RowNetwork, models.Usual)
     naive_rule = "the mean, or the last known label"
+    naive_half_lives = (0.5,)
     default_holdout = (30, 4000)
     slice_groups = ()
 
@@ -56,14 +56,9 @@ class Estimating(SeriesKind[EstimateSettings]):
     def quantity(self) -> str:
         return self.settings.target
 
-    @property
-    def label_delay_s(self) -> float | None:
-        return duration(self.settings.label_delay).total_seconds() if self.settings.label_delay else None
-
     def own_layout(self) -> Layout:
         target, inputs = (self.settings.target,), self.settings.inputs
-        late = target if self.settings.label_delay else ()
-        return Layout(tuple(dict.fromkeys(inputs or ())), labels=target, late_labels=late, open_ended=inputs is None)
+        return Layout(tuple(dict.fromkeys(inputs or ())), labels=target, open_ended=inputs is None)
 
     def rules(self) -> list[rules.Rule]:
         coverage = (rules.present(name, rules.HELD_COVERAGE) for name in self.layout.inputs)

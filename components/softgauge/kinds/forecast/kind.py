@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from softgauge import rules
+from softgauge.arrays import Floats
 from softgauge.kinds.series import lags
 from softgauge.kinds.series.inputs import MEASURED, TARGET, LastValue, Series
 from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
@@ -35,12 +37,14 @@ class Forecasting(SeriesKind[S]):
     naive_rule = "the last value"
     default_holdout = (100, 4000)
     slice_groups = ("horizon",)
+    derived_columns: ClassVar[tuple[str, ...]] = (TARGET, MEASURED)
+    own_label = MEASURED
     origin: ClassVar[Origin]
 
     @abstractmethod
     def definition(self) -> dict[str, Any]: ...
 
-    @property
+    @cached_property
     def output_suffixes(self) -> list[str]:
         return [f"_{step}" for step in range(1, self.settings.horizon + 1)]
 
@@ -100,6 +104,9 @@ class Forecast(Forecasting[ForecastSettings]):
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         return held.assign(**{TARGET: held[self.settings.target], MEASURED: measured[self.settings.target]})
+
+    def derive(self, rows: Rows) -> dict[str, Floats]:
+        return dict.fromkeys(self.derived_columns, rows.column(self.settings.target))
 
     def definition(self) -> dict[str, Any]:
         return {"target": self.settings.target}

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from softgauge import rules
-from softgauge.arrays import Ints
+from softgauge.arrays import Floats, Ints
+from softgauge.rows import Rows
 
 LOADING = ("length_m", "speed_mps", "flow_tps", "duration_s")  # D, V, Q, T
 ADJUSTING = ("height_m", "speed_adj", "flow_adj")  # H, ΔV, ΔQ
@@ -69,12 +70,14 @@ def starter_rules(scale: float) -> list[rules.Rule]:
     ]
 
 
-def measures(table: pd.DataFrame) -> dict[str, pd.Series]:
-    table = table.reindex(columns=list(TABLE_1))  # live rows come without a mass
-    return {f"{column}_decimals": _decimals(table[column]) for column in TABLE_1} | {
-        "length_balance": table["length_m"] / (table["speed_mps"] * table["duration_s"]),
-        "mass_balance": table[MASS] / (table["flow_tps"] * table["duration_s"]),
-    }
+def measures(rows: Rows) -> dict[str, Floats]:
+    # Live rows come without a mass.
+    given = {name: rows.column(name) if rows.has(name) else np.full(len(rows), np.nan) for name in TABLE_1}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return {f"{column}_decimals": _decimals(values) for column, values in given.items()} | {
+            "length_balance": given["length_m"] / (given["speed_mps"] * given["duration_s"]),
+            "mass_balance": given[MASS] / (given["flow_tps"] * given["duration_s"]),
+        }
 
 
 def supplement(table: pd.DataFrame, loading: Ints, two_sided: bool) -> pd.DataFrame:
@@ -105,6 +108,6 @@ def between_neighbours(values: pd.Series, loading: Ints) -> pd.Series:
     return (grouped.shift(1) + grouped.shift(-1)) / 2
 
 
-def _decimals(values: pd.Series) -> pd.Series:
-    places = sum(((values - values.round(count)).abs() > 1e-9).astype(float) for count in range(7))
-    return pd.Series(places).where(values.notna())
+def _decimals(values: Floats) -> Floats:
+    places = sum(np.abs(values - values.round(count)) > 1e-9 for count in range(7))
+    return np.where(np.isnan(values), np.nan, places)

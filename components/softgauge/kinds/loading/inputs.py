@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Ints, Mask
+from softgauge.arrays import Floats, Ints, Mask, Texts
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
 from softgauge.kinds.point_network import NetworkThenTrees, Vector
 from softgauge.kinds.tabular.features import Design, Features
@@ -35,13 +36,21 @@ class Trucks(Stored):
         loadings = training.rows.table.iloc[training.taught].groupby("truck")[RUN].nunique()
         return cls(known=sorted(loadings[loadings > 1].nlargest(most).index))
 
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {truck: code for code, truck in enumerate(self.known)}
+
     def one_hot(self, rows: Rows, asked: Ints) -> Floats:
-        codes = pd.Index(self.known, dtype="str").get_indexer(pd.Index(rows.table["truck"].iloc[asked]))
-        return np.eye(len(self.known) + 1)[codes]  # −1, not found, picks the last
+        codes = [self._codes.get(truck, -1) for truck in _trucks(rows)[asked].tolist()]
+        return np.eye(len(self.known) + 1).take(codes, axis=0)  # −1, not found, picks the last
+
+
+def _trucks(rows: Rows) -> Texts:
+    return rows.derived("trucks", lambda: rows.text("truck"))
 
 
 def readings(rows: Rows) -> Floats:
-    return rows.derived("readings", lambda: rows.table[[*LOADING, *ADJUSTING]].to_numpy(dtype=np.float64))
+    return rows.derived("readings", lambda: np.ascontiguousarray(rows.matrix(LOADING + ADJUSTING)))
 
 
 def flow_times_time(rows: Rows) -> Floats:
@@ -49,7 +58,7 @@ def flow_times_time(rows: Rows) -> Floats:
 
 
 def doubts(rows: Rows, asked: Ints) -> dict[str, Mask]:
-    return {"truck number is missing or not valid": rows.table["truck"].isna().to_numpy()[asked]}
+    return {"truck number is missing or not valid": pd.isna(_trucks(rows)[asked])}
 
 
 class FlowTimesTime(Model):
@@ -74,9 +83,7 @@ class WagonFeatures(Features):
             fed[earlier],
             rows.column("flow_tps")[earlier[:, 1:]] * rows.column("duration_s")[asked, None],  # coal still falling
         ]
-        heights = rows.derived(
-            "height so far", lambda: rows.table["height_m"].groupby(rows.history.run).cumsum().to_numpy()
-        )
+        heights = rows.derived("height so far", lambda: rows.history.running_sums(rows.column("height_m")))
         mean_height = (heights / (rows.history.position + 1))[asked, None]
         rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, mean_height]
         # Unknown trucks get no column: shrunk towards zero, the known ones leave them the fleet's average.

@@ -1,28 +1,28 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from softgauge import rules
-from softgauge.arrays import Ints
-from softgauge.kinds.loading import deviations, inputs
+from softgauge.arrays import Floats, Ints
+from softgauge.kinds.loading import deviations, fillings, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
 from softgauge.kinds.loading.simulator import simulate_wagons
 from softgauge.kinds.point_network import SCTCN_SPACE
 from softgauge.kinds.tabular.candidates import tabular_candidates
-from softgauge.rows import Rows
-from softgauge.sensor import Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Training
-from softgauge.settings import Settings
+from softgauge.rows import RUN, Rows
+from softgauge.sensor import Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Tally, Training
+from softgauge.settings import LateLabels
 
-LONGEST_PAUSE = pd.Timedelta(hours=6)  # after it, the same `loading` names a new filling
 MOST_TRUCKS = 200
 MOST_CONVOLVED = 16  # each truck lengthens the vector that every layer of ScTCN convolves
 
 
-class LoadingSettings(Settings):
+class LoadingSettings(LateLabels):
     points: int = Field(default=100, ge=2)  # in a wagon
     wagon_t: float = Field(default=70.0, gt=0)
 
@@ -39,6 +39,7 @@ class Loading(Kind[LoadingSettings]):
     unit_name = "loadings"
     default_holdout = (6, 80)
     slice_groups = ("wagon total", "unseen trucks")
+    tally_columns = ("total_t",)
     simulated_rows = 10_000
 
     @property
@@ -58,18 +59,22 @@ class Loading(Kind[LoadingSettings]):
     def rules(self) -> list[rules.Rule]:
         return deviations.starter_rules(self.settings.scale)
 
-    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
-        return deviations.measures(table)
+    def measures(self, rows: Rows) -> dict[str, Floats]:
+        return deviations.measures(rows)
 
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
         return deviations.supplement(table, self.runs(table), two_sided)
 
     def runs(self, table: pd.DataFrame) -> Ints:
-        """Plants reuse their loading numbers, so one also ends where its points start again."""
-        named = table.groupby("loading", sort=False)
-        restarts = (named["point"].diff() <= 0) | (named["time"].diff() > LONGEST_PAUSE)
-        visit = restarts.groupby(table["loading"], sort=False).cumsum()
-        return table.groupby([table["loading"], visit], sort=False).ngroup().to_numpy()
+        return fillings.numbered(Rows(table))
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return fillings.OPEN_AT_ONCE, 10 * self.settings.points
+
+    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
+        in_order = (np.diff(np.concatenate([recent.time[-1:], new.time])) > 0).all()
+        return {RUN: fillings.numbered(new, recent)} if in_order else None
 
     def label(self, rows: Rows) -> Labels:
         loading, mass = rows.history.run, rows.table[MASS]
@@ -99,17 +104,8 @@ class Loading(Kind[LoadingSettings]):
             Slice("unseen trucks", "unseen trucks", unseen),
         ]
 
-    def finish(self, output: pd.DataFrame) -> pd.DataFrame:
-        loading = self.runs(output)
-        points = output["point"].groupby(loading)
-        estimated = output["prediction"].notna().groupby(loading).cumsum()
-        # Points may be numbered from 0 or from 1.
-        short = (estimated < output["point"] + (points.transform("first") == 0)) & (output["status"] == "ok")
-        return output.assign(
-            total_t=output["prediction"].groupby(loading).cumsum(),
-            status=output["status"].mask(short, "degraded"),
-            reason=output["reason"].mask(short, "total_t lacks earlier points of this loading"),
-        )
+    def tally(self) -> Tally:
+        return fillings.Totals()
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         return simulate_wagons(simulation, self.settings.points, self.settings.scale)

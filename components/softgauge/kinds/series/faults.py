@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import pandas as pd
 
+from softgauge.arrays import Floats, Ints
+
 RECENT = 100  # readings that show how a sensor behaves
 FEWEST = 20
 LIVELY_SHARE = 0.8  # of steps on which it changed. A set-point changes on few
@@ -50,6 +52,35 @@ def spiking(table: pd.DataFrame, run: np.ndarray, impossible_steps: Mapping[str,
     low, high = span.min().shift(), span.max().shift()
     jump[free] &= (table[free] > 2 * high - low) | (table[free] < 2 * low - high)
     return jump & ~jump.shift(fill_value=False)
+
+
+def may_be_faulty(readings: Floats, new: int, after: int, impossible_steps: Floats) -> bool:
+    """False only where `frozen` and `spiking` could name none of the last `new` rows, after sound and unbroken ones."""
+    step = np.abs(readings[1:] - readings[:-1])
+    if not step[-new:].all() and len(readings) >= after:
+        changes = np.concatenate([np.zeros_like(step[:1]), np.cumsum(step > 0, axis=0)])
+        still = changes[after - 1 :] == changes[: len(changes) - after + 1]
+        # One that was still already, and was not named, is a set-point.
+        if (still & ~np.concatenate([np.zeros_like(still[:1]), still[:-1]]))[-new:].any():
+            return True
+    judged = min(new, len(step) - FEWEST)
+    if judged <= 0:
+        return False
+    low, high = (extreme.accumulate(readings[:-1])[-judged:] for extreme in (np.minimum, np.maximum))
+    outside = np.abs(2 * readings[-judged:] - high - low) > 2.999 * (high - low)
+    return bool(np.where(impossible_steps > 0, step[-judged:] >= impossible_steps, outside).any())
+
+
+def bearing_on(readings: pd.DataFrame, period: Ints, judged: int, after: int) -> Ints:
+    """The rows that decide about the last `judged` periods and later ones. `period` numbers each row's, from 0."""
+    oldest = period[-1] - judged - RECENT
+    kept = period >= oldest - 10 * RECENT
+    # However long a sensor has been frozen or dead, what it did before that still counts.
+    earlier = readings[period < oldest].ffill()
+    changed = (earlier.ne(earlier.shift()) & earlier.notna()).to_numpy()
+    for last in np.unique(np.where(changed, period[: len(changed), None], 0).max(axis=0, initial=0)):
+        kept |= (period >= last - 2 * RECENT) & (period <= last + after + 1)
+    return np.flatnonzero(kept)
 
 
 def implausible(labels: pd.Series) -> pd.Series:

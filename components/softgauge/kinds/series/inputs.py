@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -44,16 +45,29 @@ class Series(Stored):
     def fewest_rows(self) -> int:
         return FEWEST_ROWS if self.usual is None else 1
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [name for name in self.names if not name.startswith("~")]
+
+    @cached_property
+    def _key(self) -> str:
+        """A blend's members have equal series, and share what is derived."""
+        return self.model_dump_json()
+
+    @cached_property
+    def _ranges(self) -> Floats:
+        return np.reshape(list(self.seen.values()), (-1, 2)).T
 
     def read(self, rows: Rows) -> tuple[Floats, History]:
         """(rows, series), and a history that also restarts wherever one of the series is blank."""
 
         def compute() -> tuple[Floats, History]:
-            table = rows.table if self.usual is None else rows.table.assign(**{TARGET: self.usual})
-            values = table[self.names].to_numpy(dtype=np.float64)
+            if self.usual is None:
+                values = rows.matrix(self.names)
+            else:
+                values = np.column_stack([np.full(len(rows), self.usual), rows.matrix(self.names[1:])])
+            if not np.isnan(values).any():
+                return np.ascontiguousarray(values), rows.history
             blank = np.isnan(values).any(axis=1)
             restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
             history = History(np.cumsum(restarts))
@@ -79,13 +93,12 @@ class Series(Stored):
         """For inputs that are ever blank or far out: how many training ranges each reading lies outside that range."""
 
         def compute() -> dict[str, Floats]:
-            found = {
-                name: np.maximum(low - rows.column(name), rows.column(name) - high) / (high - low)
-                for name, (low, high) in self.seen.items()
-            }
-            return {name: beyond for name, beyond in found.items() if not (beyond <= DOUBTFUL_RANGES).all()}
+            (low, high), readings = self._ranges, rows.matrix(list(self.seen))
+            beyond = np.maximum(low - readings, readings - high) / (high - low)
+            ever = ~(beyond <= DOUBTFUL_RANGES).all(axis=0)
+            return {list(self.seen)[place]: beyond[:, place].copy() for place in np.flatnonzero(ever)}
 
-        return rows.derived(("beyond", *self.seen.items()), compute)
+        return rows.derived(("beyond", self._key), compute)
 
 
 class LastValue(Model):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from softgauge.arrays import Ints
+from softgauge.arrays import Floats, Ints
 from softgauge.kinds.series import faults
-from softgauge.rows import SET_ASIDE, Rows, nanoseconds
+from softgauge.rows import RUN, SET_ASIDE, Rows, nanoseconds
 from softgauge.sensor import Choice, Kind, Range, Space
 from softgauge.settings import Duration, Settings, duration
 
@@ -64,13 +65,21 @@ class SeriesKind(Kind[S]):
         """For columns whose physics is known: a change in one period that no process makes."""
         return {}
 
-    @property
+    @cached_property
     def period(self) -> pd.Timedelta:
         return duration(self.settings.period)
 
+    @cached_property
+    def period_ns(self) -> int:
+        return self.period.value
+
+    @cached_property
+    def _offset(self) -> pd.Timedelta:
+        return duration(self.settings.offset or "0s")
+
     def align(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
-        ends = self._period_ends(table["time"])
+        ends = self.stamps(table["time"])
         notes = [name for name in table.columns if table[name].dtype == "str"]
         if ends.duplicated().any():
             means = table.drop(columns=["time", *notes]).groupby(ends).mean()
@@ -87,12 +96,11 @@ class SeriesKind(Kind[S]):
             table = pd.concat([table, added.astype(table["time"].dtype)]).sort_values("time", ignore_index=True)
         return table.fillna(dict.fromkeys(notes, ""))
 
-    def _period_ends(self, times: pd.Series) -> pd.Series:
-        offset = duration(self.settings.offset or "0s")
-        return pd.Series((times - offset).dt.ceil(self.period) + offset)
+    def stamps(self, times: pd.Series) -> pd.Series:
+        return pd.Series((times - self._offset).dt.ceil(self.period) + self._offset)
 
     def examples_in(self, table: pd.DataFrame) -> int:
-        return int(self._period_ends(table.dropna(subset=list(self.layout.labels))["time"]).nunique())
+        return int(self.stamps(table.dropna(subset=list(self.layout.labels))["time"]).nunique())
 
     def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
         readings = table[self.layout.readings(table)]
@@ -115,6 +123,36 @@ class SeriesKind(Kind[S]):
     def runs(self, table: pd.DataFrame) -> Ints:
         return np.cumsum((table["time"].diff() != self.period).to_numpy())
 
+    def derive(self, rows: Rows) -> dict[str, Floats]:
+        """What `complete` adds to rows in which nothing was held."""
+        return {}
+
+    @cached_property
+    def settling_rows(self) -> int:
+        return max(self.settings.frozen_after, faults.FEWEST) + 1
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return 1, max(self.settings.window + 1, self.settling_rows)
+
+    def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
+        readings, period = table[self.layout.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
+        return faults.bearing_on(readings, period, self.memory[1] + self.settings.hold, self.settings.frozen_after)
+
+    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
+        first = recent.time[-1] + self.period_ns if len(recent) else new.time[0]
+        on_time = new.time.tolist() == list(range(first, first + len(new) * self.period_ns, self.period_ns))
+        if not on_time or (first - self._offset.value) % self.period_ns:
+            return None
+        both = np.concatenate([recent.matrix(readings)[-self.settling_rows :], new.matrix(readings)])
+        if faults.may_be_faulty(both, len(new), self.settings.frozen_after, self._steps(readings)):
+            return None
+        return {RUN: np.full(len(new), recent.history.run[-1] if len(recent) else 0), **self.derive(new)}
+
+    @cached_property
+    def _steps(self) -> Callable[[tuple[str, ...]], Floats]:
+        return cache(lambda names: np.array([self.impossible_steps.get(name, 0.0) for name in names]))
+
     def offered_inputs(self, rows: Rows) -> list[str]:
         """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""
         own = self.own_layout()
@@ -127,5 +165,5 @@ class SeriesKind(Kind[S]):
     def timing(self) -> dict[str, Any]:
         return {
             "period_s": self.period.total_seconds(),
-            "offset_s": duration(self.settings.offset or "0s").total_seconds(),
+            "offset_s": self._offset.total_seconds(),
         }

@@ -14,6 +14,7 @@ from softgauge.stored import Numbers, Stored
 
 MARGIN_M = 1.6  # to either side of the depths seen
 CLEAR_BINS = 4  # from the echo
+FAINT_LEVEL = float(np.log1p(2 * 0.3))  # in the first channel: 0.3 of the usual echo
 COARSE_BANDS = 8
 MEASURED_SWEEPS = 1500  # of each radar
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, in_parts
-from softgauge.kinds.stockline.bands import Bands
+from softgauge.arrays import Floats, Ints, Mask, in_parts
+from softgauge.kinds.stockline.bands import FAINT_LEVEL, Bands
 from softgauge.kinds.stockline.radar import radar_numbers
 from softgauge.rows import Rows
 from softgauge.stored import Network, Stored
@@ -26,6 +26,7 @@ class Readings:
     distortion: Floats  # a logit
     place: Floats
     precision: Floats
+    is_faint: Mask
 
 
 class Echoes(Stored):
@@ -37,14 +38,18 @@ class Echoes(Stored):
         return rows.derived(("echoes", self.digest), lambda: self._read(rows))
 
     def _read(self, rows: Rows) -> Readings:
-        sweeps, slot = self.bands.radars.sweeps(rows), self.bands.slots(radar_numbers(rows))
-        parts = []
-        for part in in_parts(np.arange(len(rows)), SWEEPS_AT_ONCE):
-            band, summary = self.bands.channels(sweeps[part], slot[part])
-            log_chances, distortion = self.finder(band, summary)
-            parts.append((np.exp(log_chances), band[:, 0].copy(), distortion))
-        chances, levels, distortion = map(np.concatenate, zip(*parts, strict=True))
-        bins = np.arange(self.bands.width)
+        def compute(unread: Ints) -> list[np.ndarray]:
+            parts = [self._read_part(rows, part) for part in in_parts(unread, SWEEPS_AT_ONCE)]
+            return [*map(np.concatenate, zip(*parts, strict=True))]
+
+        return Readings(*rows.per_row(self.digest, np.arange(len(rows)), compute))
+
+    def _read_part(self, rows: Rows, part: Ints) -> list[np.ndarray]:
+        slot, bins = self.bands.slots(radar_numbers(rows)[part]), np.arange(self.bands.width)
+        band, summary = self.bands.channels(self.bands.radars.sweeps(rows)[part], slot)
+        log_chances, distortion = self.finder(band, summary)
+        chances = np.exp(log_chances)
         place = chances @ bins
         variance = (chances * (bins - place[:, None]) ** 2).sum(axis=1) + LEAST_VARIANCE
-        return Readings(slot, chances, levels, distortion, place, 1 / variance)
+        is_faint = band[np.arange(len(part)), 0, chances.argmax(axis=1)] < FAINT_LEVEL
+        return [slot, chances, band[:, 0].copy(), distortion, place, 1 / variance, is_faint]

@@ -3,21 +3,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from softgauge import rules
-from softgauge.arrays import Ints
+from softgauge.arrays import Floats, Ints
 from softgauge.kinds.stockline import track
 from softgauge.kinds.stockline.peak_search import FirKalman
-from softgauge.kinds.stockline.radar import Radars
+from softgauge.kinds.stockline.radar import Radars, radar_numbers
 from softgauge.kinds.stockline.sequence import EncoderDecoder
 from softgauge.kinds.stockline.simulator import simulate_furnace
 from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.kinds.tabular.features import Features
-from softgauge.rows import Rows
+from softgauge.rows import RUN, Rows
 from softgauge.sensor import (
     Candidate,
     Choice,
@@ -33,7 +34,7 @@ from softgauge.sensor import (
     Space,
     Training,
 )
-from softgauge.settings import Settings
+from softgauge.settings import LateLabels
 
 CNN_LSTM_SPACE: Space = {
     "view": Choice(("sweep", "spectrum")),
@@ -45,10 +46,11 @@ CNN_LSTM_SPACE: Space = {
     "weight_decay": Range(1e-6, 5e-3, 5e-4, log=True),
 }
 GAP_INTERVALS = 10  # a pause this many times a radar's recent interval ends its run
+RECENT_INTERVALS = 9
 ENOUGH_REFERENCES = 500
 
 
-class StocklineSettings(Settings):
+class StocklineSettings(LateLabels):
     radars: Radars = Radars()
     window: int = Field(default=72, ge=1, le=1000)  # T
 
@@ -95,20 +97,43 @@ class Stockline(Kind[StocklineSettings]):
             ),
         ]
 
-    def measures(self, table: pd.DataFrame) -> dict[str, pd.Series]:
+    def measures(self, rows: Rows) -> dict[str, Floats]:
         # Four summaries, since a rule for each of a thousand samples would take GX ten seconds.
-        samples = table[list(self.layout.inputs)].to_numpy()
+        samples = rows.matrix(self.layout.inputs, np.float32)
         low, high = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)
         missing = np.isnan(samples).sum(axis=1)
         summary = {"samples_missing": missing, "sample_min": low, "sample_max": high, "sample_span": high - low}
-        return {name: pd.Series(values, index=table.index, dtype="float64") for name, values in summary.items()}
+        return {name: values.astype(np.float64) for name, values in summary.items()}
 
     def runs(self, table: pd.DataFrame) -> Ints:
         radar = table["radar"]
         interval = table["time"].groupby(radar).diff().dt.total_seconds()
-        recent = interval.groupby(radar).transform(lambda own: own.rolling(9, min_periods=1).median().shift())
+        recent = interval.groupby(radar).transform(
+            lambda own: own.rolling(RECENT_INTERVALS, min_periods=1).median().shift()
+        )
         pauses = (interval > GAP_INTERVALS * recent).groupby(radar).cumsum()
         return table.groupby([radar, pauses], sort=False).ngroup().to_numpy()
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return self.settings.radars.count, max(self.settings.window, len(track.LAGS)) + RECENT_INTERVALS + 3
+
+    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
+        """Each sweep comes in its turn, and too soon after its radar's last one for a pause."""
+        time, radar = np.concatenate([recent.time, new.time]), np.concatenate([*map(radar_numbers, (recent, new))])
+        later, by_radar = np.diff(time), np.argsort(radar, kind="stable")
+        follows = np.diff(radar[by_radar]) == 0
+        intervals = np.diff(time[by_radar])[follows]
+        awaited = intervals[by_radar[1:][follows] >= len(recent)]
+        if ((later < 0) | ((later == 0) & (np.diff(radar) <= 0))).any():
+            return None
+        if len(awaited) and awaited.max() >= GAP_INTERVALS * intervals.min():
+            return None
+        latest = dict(zip(radar.tolist(), recent.history.run.tolist(), strict=False))
+        unused = max(latest.values(), default=0) + 1
+        return {
+            RUN: np.array([latest.setdefault(number, unused + len(latest)) for number in radar_numbers(new).tolist()])
+        }
 
     def label(self, rows: Rows) -> Labels:
         from softgauge.kinds.stockline.derived_labels import derive

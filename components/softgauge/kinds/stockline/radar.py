@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -30,7 +31,7 @@ class Radars(Section):
             raise ValueError(f"search_m = {list(self.search_m)} spans fewer than 16 of the radar's range bins")
         return self
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return [f"s{sample}" for sample in range(self.samples)]
 
@@ -53,7 +54,7 @@ class Radars(Section):
         return self.offset_m + bins * self.metres_per_bin
 
     def sweeps(self, rows: Rows) -> Floats:
-        return rows.derived("sweeps", lambda: np.ascontiguousarray(rows.table[self.columns].to_numpy(dtype=np.float32)))
+        return rows.derived("sweeps", lambda: _row_by_row(rows.matrix(self.columns, np.float32)))
 
     def spectra(self, rows: Rows) -> Floats:
         """(rows, bins) magnitudes."""
@@ -83,8 +84,12 @@ class Radars(Section):
         return plain, tapered
 
 
+def _row_by_row(sweeps: Floats) -> Floats:
+    return sweeps if sweeps.strides[1] == sweeps.itemsize else np.ascontiguousarray(sweeps)
+
+
 def radar_numbers(rows: Rows) -> Ints:
-    return rows.table["radar"].to_numpy(dtype=np.int64)
+    return rows.derived("radar", lambda: rows.column("radar").astype(np.int64))
 
 
 def refine(magnitudes: Floats, peak: Ints) -> Floats:

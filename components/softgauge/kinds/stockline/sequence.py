@@ -48,14 +48,18 @@ class EncoderDecoder(Model):
         if not len(asked):
             return Estimate(np.empty((0, 1)), flags=np.empty(0))
         windows, step = self.input.windows(rows, asked)
-        needed, where = np.unique(windows, return_inverse=True)
-        where = where.reshape(windows.shape)
-        parts = [self.encoder(*self.input(rows, part)) for part in in_parts(needed, AT_ONCE)]
-        encoded, logits = (np.concatenate(outputs) for outputs in zip(*parts, strict=True))
+
+        def encode(sweeps: Ints) -> list[Floats]:
+            parts = [self.encoder(*self.input(rows, part)) for part in in_parts(sweeps, AT_ONCE)]
+            return [*map(np.concatenate, zip(*parts, strict=True))]
+
+        encoded, logits = rows.per_row(self.encoder, np.unique(windows), encode)
 
         each = np.arange(len(asked))
-        tracks = np.concatenate([self.decoder(encoded[where[part]])[0] for part in in_parts(each, AT_ONCE)])
-        distorted = (1 + np.tanh(np.diff(logits[where[each, step]], axis=1)[:, 0] / 2)) / 2  # softmax over two classes
+        tracks = np.concatenate([self.decoder(encoded[windows[part]])[0] for part in in_parts(each, AT_ONCE)])
+        distorted = (
+            1 + np.tanh(np.diff(logits[windows[each, step]], axis=1)[:, 0] / 2)
+        ) / 2  # softmax over two classes
         unknown = ~np.isin(radar_numbers(rows)[asked], self.trained_radars)
         depth = np.where(unknown, np.nan, self.depth_scale.undo(tracks[each, step]))
         return Estimate(depth[:, None], doubts(rows, asked, distorted, unknown), distorted)

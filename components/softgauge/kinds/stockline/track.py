@@ -29,7 +29,9 @@ FILTERS = ((0.5, 0.03), (0.3, 0.003))  # the usual move in bins, and the chance 
 ALONE_SHARE = 0.08  # of training sweeps shown without the other radars
 FEWEST_EARLIER = 2
 WIDEST_BINS = 5.0  # of the filter's standard deviation, beyond which the echo counts as lost
-EDGE_BINS = 4
+EDGE_M = 0.6
+RESTLESS_BINS = 3  # a burden does not move so far at most sweeps, but clutter does
+FAINT_SWEEPS = 5  # the finder always names some bin, even where the band holds only noise
 
 
 class TrackFeatures(Features):
@@ -38,7 +40,9 @@ class TrackFeatures(Features):
     classifier: NetworkRefiner | None = None  # absent only while it is being trained
 
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
-        return self.described(rows, asked, np.zeros(len(asked), dtype=bool))
+        """A blend's members, and a search's trials, all ask for the same."""
+        key = ("design", self.echoes.digest, self.classifier is None, asked.tobytes())
+        return rows.derived(key, lambda: self.described(rows, asked, np.zeros(len(asked), dtype=bool)))
 
     def lesson(self, rows: Rows, taught: Ints, compact: bool = False) -> Design:
         """Trials differ only in what they learn from this, so it is kept."""
@@ -75,7 +79,11 @@ class TrackFeatures(Features):
         distorted = np.zeros(len(asked))
         if self.classifier is not None and len(asked):
             distorted = (1 + np.tanh(self.classifier(matrix)[:, 0] / 2)) / 2
-        lost = (spread[:, 0] > WIDEST_BINS) | (np.abs(track[:, 0] - bands.width / 2) > bands.width / 2 - EDGE_BINS)
+        reach = bands.width / 2 - EDGE_M / bands.radars.metres_per_bin
+        lost = (spread[:, 0] > WIDEST_BINS) | (np.abs(track[:, 0] - bands.width / 2) > reach)
+        lost |= read.is_faint[earlier[:, :FAINT_SWEEPS]].mean(axis=1) > 0.5
+        jumps = (np.abs(np.diff(places[:, :SINGLY])) > RESTLESS_BINS).sum(axis=1)
+        lost |= 2 * jumps > (weights[:, 1:SINGLY] > 0).sum(axis=1)
         doubtful = doubts(rows, asked, distorted, slot < 0) | {
             "no clear echo near the depths that the model was trained on": lost,
             "the other radars have no recent sweep": ~has_others & (len(bands.numbers) > 1),

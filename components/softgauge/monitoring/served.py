@@ -1,0 +1,45 @@
+"""What `serve` has lately answered, and how that compares with the labels that have since been ingested."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from softgauge.contest.scores import Holdout
+from softgauge.exports.times import UTC_TIME
+
+MOST_ANSWERS = 50_000
+
+
+class Served(BaseModel):
+    role: str  # champion or shadow
+    version: int
+    rows: int
+    degraded: float  # shares
+    no_estimate: float
+    labelled_rows: int = 0
+    rmse: float | None = None
+    within_interval: float | None = None
+
+
+def summarise(logged: list[dict[str, Any]], labelled: Holdout) -> list[Served]:
+    found, names = [], labelled.kind.layout.row_name
+    for (role, version), rows in pd.DataFrame(logged).groupby(["role", "model_version"]) if logged else ():
+        rows = rows.assign(time=pd.to_datetime(rows["time"], format="ISO8601").astype(UTC_TIME))
+        # A row may be answered many times, as history for later ones or to hand in its label. Its best answer counts.
+        rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy()
+        rows = rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates(names, keep="last")
+        shares = {status: float((rows["status"] == status).mean()) for status in ("degraded", "no_estimate")}
+        details: dict[str, Any] = {}
+        if {"prediction" + suffix for suffix in labelled.kind.output_suffixes} <= set(rows):
+            answers = labelled.match(rows)
+            errors, lower, upper = labelled.errors(answers), *(labelled.values(answers, b) for b in ("lower", "upper"))
+            if (known := np.isfinite(errors).all(axis=1)).any():
+                within = float(((lower <= labelled.truth) & (labelled.truth <= upper))[known].mean())
+                rmse = float(np.sqrt((errors[known] ** 2).mean()))
+                details = {"labelled_rows": int(known.sum()), "rmse": rmse, "within_interval": within}
+        found.append(Served(role=role, version=version, rows=len(rows), **shares, **details))
+    return found

@@ -1,0 +1,1 @@
+"""What each retraining policy would have done on the stored history."""

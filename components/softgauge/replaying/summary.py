@@ -1,0 +1,70 @@
+"""A replay's figures, table and plot."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from softgauge.errors import Refused
+from softgauge.replaying.walk import POLICIES, Walked
+from softgauge.workspace import written_whole
+
+COLOURS = {"frozen": "#999999", "always": "#d55e00", "configured": "#0072b2"}
+
+
+def errors_of(walked: Walked) -> dict[str, pd.DataFrame]:
+    """On the rows that have a label, and an answer from every policy."""
+    table = walked.table.set_index("time")
+    values = {name: table[[name + suffix for suffix in walked.suffixes]].to_numpy() for name in ("truth", *POLICIES)}
+    if not len(judged := np.flatnonzero(np.isfinite(list(values.values())).all(axis=(0, 2)))):
+        raise Refused("No row from that time on has both a label and a prediction.", "Choose an earlier --from.")
+    return {name: pd.DataFrame((values[name] - values["truth"])[judged], table.index[judged]) for name in POLICIES}
+
+
+def scores(walked: Walked) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "mae": float(np.abs(errors.to_numpy()).mean()),
+            "rmse": float(np.sqrt((errors.to_numpy() ** 2).mean())),
+            "promotions": len(walked.promotions[name]),
+        }
+        for name, errors in errors_of(walked).items()
+    }
+
+
+def predictions(walked: Walked) -> pd.DataFrame:
+    """A forecast's bare names hold its first step."""
+    return walked.table.assign(**{name: walked.table[name + walked.suffixes[0]] for name in (*POLICIES, "truth")})
+
+
+def plot(walked: Walked, file: Path) -> None:
+    from matplotlib.dates import ConciseDateFormatter
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
+    size, bias = figure.subplots(2, sharex=True)
+    edges, totals = pd.DatetimeIndex(walked.moments), scores(walked)
+    for name, errors in errors_of(walked).items():
+        period, colour = edges.searchsorted(errors.index, side="right") - 1, COLOURS[name]
+        absolute, signed = (
+            e.mean(axis=1).groupby(period).mean().reindex(range(len(edges))) for e in (errors.abs(), errors)
+        )
+        label = f"{name}: MAE {totals[name]['mae']:.3g}, {totals[name]['promotions']} promotions"
+        for axes, means in ((size, absolute), (bias, signed)):
+            axes.step(edges, means.fillna({len(edges) - 1: means.iloc[-2]}), where="post", color=colour, label=label)
+        if name == "configured":
+            promoted = edges.isin(walked.promotions[name])
+            size.plot(edges[promoted], absolute[promoted], "v", color=colour, label="a promotion by the gate")
+    size.set(ylabel="mean absolute error", ylim=(0, None))
+    size.set_title(f"{walked.quantity}, from one retraining to the next", parse_math=False)
+    size.legend(frameon=False)
+    bias.axhline(0, color="k", linewidth=0.5)
+    bias.set(ylabel="mean error", xlabel="UTC")
+    bias.xaxis.set_major_formatter(ConciseDateFormatter(bias.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+    for axes in (size, bias):
+        axes.spines[["top", "right"]].set_visible(False)
+    with written_whole(file) as draft:
+        figure.savefig(draft, dpi=100, metadata={"Software": None})

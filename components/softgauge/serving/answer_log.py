@@ -1,0 +1,49 @@
+"""What `serve` answered: served/SENSOR/DAY.jsonl, one row a line, by the UTC day of the answer."""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from softgauge.workspace import Workspace
+
+
+def append(workspace: Workspace, sensor: str, role: str, rows: list[dict[str, Any]]) -> None:
+    now, folder = datetime.now(UTC), workspace.served(sensor)
+    stamp = {"answered_at": now.isoformat(timespec="microseconds"), "role": role}
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / f"{now:%F}.jsonl").open("ab", buffering=0) as file:  # one write, so that threads cannot interleave
+        file.write("".join(json.dumps(stamp | row) + "\n" for row in rows).encode())
+
+
+def latest(workspace: Workspace, sensor: str, most: int) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for file in reversed(_files(workspace, sensor)):
+        if len(rows) < most:
+            rows = [*deque(_rows(file), most - len(rows)), *rows]
+    return rows
+
+
+def last_before(workspace: Workspace, sensor: str, time: datetime) -> dict[str, Any] | None:
+    """The last answer that a client got."""
+    until = time.astimezone(UTC).isoformat(timespec="microseconds")
+    for file in (file for file in reversed(_files(workspace, sensor)) if file.stem <= until):
+        if found := deque((row for row in _rows(file) if row["role"] == "champion" and row["answered_at"] <= until), 1):
+            return found[0]
+    return None
+
+
+def _files(workspace: Workspace, sensor: str) -> list[Path]:
+    return sorted(workspace.served(sensor).glob("*.jsonl"))
+
+
+def _rows(file: Path) -> Iterator[dict[str, Any]]:
+    with file.open("rb") as lines:
+        for line in lines:
+            with suppress(ValueError):  # cut short by a full disk
+                yield json.loads(line)

@@ -1,0 +1,54 @@
+"""A small simulated plant of every kind, and each candidate fitted to it once."""
+
+from functools import cache
+
+from common import prepared, starter_limits
+from softgauge.contest.blending import Finished, blend
+from softgauge.contest.fitting import Bounds, Member, Plan
+from softgauge.contest.folds import Recency
+from softgauge.kinds import build_kind
+from softgauge.sensor import Simulation
+
+SMALL_RADARS = {
+    "kind": "stockline",
+    "window": 12,
+    "search": {"budget": 1},
+    "radars": {"count": 3, "samples": 256, "search_m": [1.5, 11]},
+}
+PLANTS = {
+    "btp": ({"kind": "btp", "window": 12}, 700),
+    "forecast": ({"kind": "forecast", "period": "6min", "target": "T [°C], top", "horizon": 2, "window": 12}, 700),
+    "estimate": ({"kind": "estimate", "period": "1h", "target": "y", "label_delay": "6h", "window": 12}, 700),
+    "loading": ({"kind": "loading", "points": 30, "wagon_t": 18}, 900),
+    "stockline": (SMALL_RADARS, 1200),
+    "stockline-derived": (SMALL_RADARS, 1800),
+    "stockline-spectra": (SMALL_RADARS | {"radars": SMALL_RADARS["radars"] | {"signal": "spectrum"}}, 1200),
+}
+BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks need not be good here
+
+
+def export(plant, seed=0):
+    settings, rows = PLANTS[plant]
+    frame = build_kind(settings).simulate(Simulation(rows, seed, faults=0.02))
+    return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame
+
+
+def fit(kind, material, name):
+    if name == "naive":
+        return bundles(kind, material, "ridge")[1]
+    return bundles(kind, material, name)[0]
+
+
+def bundles(kind, material, name):
+    params = {key: BRIEF.get(key, default) for key, default in material.candidates[name].defaults.items()}
+    plan = Plan(Recency(), 0, 1, rolling=True)
+    attempt = material.try_out(name, params, plan, Bounds())
+    member = Member(candidate=name, params=params, lengths=attempt.lengths)
+    winner = blend(material, plan, [Finished(member, attempt.residuals, attempt.corrected, attempt.degraded[0])])
+    return material.bundles("test", starter_limits(kind), winner)
+
+
+@cache
+def trained(plant, name):
+    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
+    return fit(kind, material, name), material.split

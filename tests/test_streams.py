@@ -1,0 +1,209 @@
+"""Row by row, in pieces or at once: a stream answers as a batch does."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from common import starter_limits, stored_form
+from fitted import PLANTS, export, trained
+from softgauge.errors import Refused
+from softgauge.kinds import build_kind
+from softgauge.kinds.series.inputs import LastValue
+from softgauge.sensor import Simulation
+from softgauge.serving import scoring_files
+from softgauge.serving.blend import Blend
+from softgauge.serving.bundle import Bundle
+from softgauge.serving.correction import Correction
+from softgauge.serving.predictor import Predictor
+from softgauge.serving.stream import Stream
+
+MODELS = [
+    *((plant, "kernel") for plant in ("btp", "forecast", "estimate", "loading", "stockline")),
+    ("btp", "dsted"),
+    ("loading", "sctcn-lightgbm"),
+    ("stockline", "cnn-lstm"),
+]
+
+
+def predictor_of(plant, name="kernel"):
+    return Predictor(trained(plant, name)[0], 1)
+
+
+def clean(plant, rows, seed=1):
+    return build_kind(PLANTS[plant][0]).simulate(Simulation(rows, seed))
+
+
+def stepped(predictor, frame, sizes=(1,)):
+    cuts = np.cumsum(np.resize(sizes, len(frame)))
+    pieces = np.split(np.arange(len(frame)), cuts[cuts < len(frame)])
+    return pd.concat([predictor.step(frame.iloc[piece]) for piece in pieces], ignore_index=True)
+
+
+def assert_same(found, expected):
+    assert_frame_equal(found, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.fixture
+def screenings(monkeypatch):
+    """Counts the steps that go the long way."""
+    calls, step = [], Stream.step
+    monkeypatch.setattr(Stream, "step", lambda *given, **named: calls.append(1) or step(*given, **named))
+    return calls
+
+
+@pytest.mark.parametrize(("plant", "name"), MODELS)
+def test_steps_equal_the_batch_through_faults_and_gaps(plant, name):
+    predictor, frame = predictor_of(plant, name), export(plant, seed=1).head(420).drop(index=range(150, 200))
+    expected = predictor.score(stored_form(predictor.bundle.kind, frame))
+    assert {"ok", "degraded"} <= set(expected["status"])
+    assert_same(stepped(predictor, frame, sizes=(1, 1, 3, 1, 9, 1, 1, 24)), expected)
+
+
+@pytest.mark.parametrize(("plant", "name"), MODELS)
+def test_clean_rows_take_the_shortcut_and_get_the_same_answers(plant, name, screenings):
+    predictor, frame = predictor_of(plant, name), clean(plant, 330)
+    as_text = frame.assign(time=frame["time"].map(pd.Timestamp.isoformat))
+    found = pd.concat([predictor.step(row) for row in as_text.to_dict("records")], ignore_index=True)
+    assert_same(predictor.predict(frame), found)
+    assert len(screenings) <= 3
+    assert_same(found, predictor.score(stored_form(predictor.bundle.kind, frame)))
+
+
+@pytest.mark.parametrize("plant", ["btp", "forecast"])
+@pytest.mark.parametrize("fault", ["frozen", "spike", "dead", "wild", "set-point"])
+def test_no_fault_slips_through_the_shortcut(plant, fault):
+    predictor, frame = predictor_of(plant), clean(plant, 175)
+    column = "box_22" if plant == "btp" else predictor.layout.required[-1]
+    usual = frame.loc[130, column]
+    rows, value = {
+        "frozen": (slice(130, 150), usual),
+        "spike": (130, usual + (150 if plant == "btp" else 40 * frame[column].std())),
+        "dead": (slice(130, 140), np.nan),
+        "wild": (130, 1e25),
+        "set-point": (slice(0, 150), usual),
+    }[fault]
+    frame.loc[rows, column] = value
+    expected = predictor.score(stored_form(predictor.bundle.kind, frame))
+    assert (expected["status"][125:] != "ok").any() or fault == "set-point"
+    assert_same(stepped(predictor, frame, sizes=(100, *[1] * 75) if fault != "set-point" else (7,)), expected)
+
+
+def test_a_long_outage_is_bridged_as_in_the_batch_and_memory_stays_bounded():
+    predictor, frame = predictor_of("btp"), clean("btp", 6000)
+    frame.loc[1500:4400, "box_22"] = np.nan
+    frame.loc[1800:, "suction_kpa"] = frame.loc[1800, "suction_kpa"]
+    assert_same(stepped(predictor, frame, sizes=(290,)), predictor.predict(frame))
+    assert len(predictor._stream._past.joined(pd.DataFrame())) < 2000
+
+
+def test_a_period_is_answered_again_as_its_readings_come():
+    predictor = predictor_of("btp")
+    frame = build_kind({"kind": "btp", "period": "20s"}).simulate(Simulation(100, 3))
+    found = stepped(predictor, frame, sizes=(1, 2, 4))
+    assert found["time"].duplicated().any()
+    assert_same(found.drop_duplicates("time", keep="last", ignore_index=True), predictor.predict(frame))
+
+
+def test_two_wagons_at_once_keep_their_own_totals():
+    predictor, frame = predictor_of("loading"), clean("loading", 60)
+    apart = predictor.predict(frame)
+    frame.loc[30:, "time"] -= frame.loc[30, "time"] - frame.loc[0, "time"] - pd.Timedelta("7ms")
+    together = stepped(predictor, frame.sort_values("time")).sort_values(["loading", "point"], ignore_index=True)
+    assert_same(together.drop(columns="time"), apart.drop(columns="time"))
+    assert together["total_t"].iloc[-1] == pytest.approx(together["prediction"][30:].sum())
+
+
+def test_a_late_row_changes_nothing_and_a_clock_put_back_restarts_the_stream():
+    predictor, frame = predictor_of("btp"), clean("btp", 90)
+    expected = predictor.predict(frame)
+    predictor.step(frame[:50])
+    assert predictor.step(frame[20:21]).loc[0, "status"] == "no_estimate"
+    assert_same(predictor.step(frame[49:55]).tail(5), expected[50:55].set_axis(range(1, 6)))
+    predictor.step(frame[55:56].assign(time=pd.Timestamp("2090-01-01", tz="UTC")))
+    assert stepped(predictor, frame[56:])["status"].iloc[-1] == "ok"
+
+
+def test_a_missing_column_is_named_and_costs_the_stream_nothing():
+    predictor, frame = predictor_of("btp"), clean("btp", 60)
+    predictor.step(frame[:50])
+    with pytest.raises(Refused, match="box_22"):
+        predictor.step(frame[50:51].drop(columns="box_22"))
+    shuffled = frame[50:].iloc[:, ::-1].assign(note="x")
+    assert_same(predictor.step(shuffled), predictor.predict(frame)[50:].reset_index(drop=True))
+
+
+def test_a_radar_alone_or_with_its_burden_out_of_reach_is_not_trusted():
+    predictor, frame = predictor_of("stockline"), clean("stockline", 300)
+    assert set(predictor.predict(frame[frame["radar"] == 2])["status"]) == {"degraded"}
+    elsewhere = predictor.bundle.kind.simulate(Simulation(800, drift=7)).tail(500)  # 3.5 m deeper
+    assert (
+        (predictor.predict(elsewhere)["status"] == "ok").mean()
+        < 0.02
+        < 0.9
+        < (predictor.predict(frame)["status"] == "ok").mean()
+    )
+
+
+@pytest.mark.parametrize("plant", ["btp", "estimate", "loading", "stockline"])
+def test_a_file_in_pieces_and_in_any_order_is_scored_as_a_whole(plant, monkeypatch):
+    monkeypatch.setattr(scoring_files, "MOST_ROWS_AT_ONCE", 200)
+    predictor = predictor_of(plant)
+    table = stored_form(predictor.bundle.kind, export(plant, seed=2))
+    pieces = (table.iloc[rows] for rows in np.array_split(np.arange(len(table)), 3)[::-1])
+    assert_same(pd.concat(scoring_files.score_pieces(predictor, pieces), ignore_index=True), predictor.score(table))
+
+
+def test_labels_sent_later_count_as_if_they_had_come_with_their_rows():
+    predictor, frame = predictor_of("estimate"), clean("estimate", 80)
+    frame["y"] += 0.3
+    found = []
+    for row in range(len(frame)):
+        if row >= 6:
+            predictor.step(frame.loc[[row - 6], ["time", "y"]])
+        found.append(predictor.step(frame.loc[[row]].drop(columns="y")))
+    assert_same(pd.concat(found, ignore_index=True), predictor.predict(frame))
+    assert not np.allclose(
+        predictor.predict(frame.drop(columns="y"))["prediction"], predictor.predict(frame)["prediction"]
+    )
+
+
+def test_the_correction_follows_a_step_and_ignores_a_slip_and_stale_labels():
+    predictor, frame = predictor_of("estimate"), clean("estimate", 1500)
+    plain = Predictor(replace(predictor.bundle, correction=None)).predict(frame)["prediction"]
+    frame["y"] = plain + 2.0 * (frame.index >= 100)
+    frame.loc[50, "y"] = 500
+    frame.loc[1000:, "y"] = np.nan
+    added = predictor.predict(frame)["prediction"] - plain
+    assert np.abs(added[:106]).max() < 1e-9
+    assert added[990:1100].to_numpy() == pytest.approx(2, abs=0.05)
+    assert not added[1300:].any()
+
+
+def test_the_corrections_rate_suits_the_drift():
+    random, times = np.random.default_rng(0), np.arange(4000) * 10**9
+
+    def speed(drift):
+        errors = random.normal(size=4000) + drift * np.cumsum(random.normal(size=4000))
+        correction, (left,) = Correction.fit(1.0, 1.0, [(times, errors)])
+        assert left.std() < 1.05 * np.sqrt(1 + (drift**2 + np.sqrt(drift**4 + 4 * drift**2)) / 2)  # a Kalman filter's
+        return np.dot(correction.shares, np.log(correction.half_lives))
+
+    assert speed(0.7) < speed(0.1) < speed(0.0)
+
+
+@pytest.mark.parametrize("growth", [0.2, 5.0])
+def test_intervals_cover_nine_in_ten_when_the_errors_change_size(growth):
+    kind = build_kind({"kind": "forecast", "period": "1min", "target": "y", "horizon": 2})
+    bundle = Bundle(
+        "y", kind, starter_limits(kind), Blend([LastValue(horizon=2)]), {"ok": [1.645, 2.33], "degraded": [9, 9]}
+    )
+    y = np.cumsum(np.random.default_rng(0).normal(size=1500) * np.where(np.arange(1500) < 500, 1, growth))
+    output = Predictor(bundle).predict(
+        pd.DataFrame({"time": pd.date_range("2026-01-01", periods=1500, freq="min"), "y": y})
+    )
+    for step in (1, 2):
+        truth = pd.Series(y).shift(-step)
+        assert 0.87 <= truth.between(output[f"lower_{step}"], output[f"upper_{step}"])[500:-2].mean() <= 0.93
