@@ -4,6 +4,7 @@ import sys
 import threading
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -13,6 +14,8 @@ from browser import needs_browser, open_page
 from common import as_records, serving
 from plant import wait_for
 from softgauge.monitoring.health import check
+from softgauge.service.desk import Desk
+from softgauge.service.metrics import Metrics
 
 STEP, PREDICT = "/sensors/loading/step", "/sensors/loading/predict"
 
@@ -108,6 +111,26 @@ def test_it_serves_and_restarts_without_the_registry(contested, wagons):
     database.write_bytes(b"broken" * 1000)
     with serving(contested.root) as client:
         assert client.post(PREDICT, json=body).json() == expected
+
+
+def test_a_champion_that_needs_a_column_which_clients_lack_waits(plant):
+    plant.add("lab", 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\ninputs = ["a"]')
+    rows = plant.simulate("lab", rows=3000).assign(b=lambda table: table["y"] + np.sin(table.index) / 100)
+    plant.ingest("lab", rows.head(1500))
+    plant.run("approve", "lab", plant.retrain("lab").version)
+    file = plant.workspace.sensor_file("lab")
+    file.write_text(file.read_text().replace('["a"]', '["a", "b"]'))
+    plant.ingest("lab", rows)
+    version, desk = plant.retrain("lab").version, Desk(plant.workspace, "lab", Metrics())
+    old, new = (softgauge.load("lab", plant.root, number) for number in (1, version))
+    desk.seat("champion", old)
+    desk.step(as_records(rows[["time", "a"]].head(50)))
+    with pytest.raises(softgauge.Refused, match="lacks the column b"):
+        desk.seat("champion", new)
+    desk.step(as_records(rows[50:100]))
+    desk.step(as_records(rows[98:99].assign(a=0.123)))  # late, so it must not reach the next version either
+    desk.seat("champion", new)
+    assert [(row["model_version"], row["status"]) for row in desk.step(as_records(rows[100:101]))] == [(2, "ok")]
 
 
 def test_bad_requests_are_refused_with_their_cause(contested, wagons):

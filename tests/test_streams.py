@@ -116,14 +116,56 @@ def test_two_wagons_at_once_keep_their_own_totals():
     assert together["total_t"].iloc[-1] == pytest.approx(together["prediction"][30:].sum())
 
 
-def test_a_late_row_changes_nothing_and_a_clock_put_back_restarts_the_stream():
+def test_a_late_row_changes_nothing():
     predictor, frame = predictor_of("btp"), clean("btp", 90)
     expected = predictor.predict(frame)
     predictor.step(frame[:50])
     assert predictor.step(frame[20:21]).loc[0, "status"] == "no_estimate"
     assert_same(predictor.step(frame[49:55]).tail(5), expected[50:55].set_axis(range(1, 6)))
-    predictor.step(frame[55:56].assign(time=pd.Timestamp("2090-01-01", tz="UTC")))
-    assert stepped(predictor, frame[56:])["status"].iloc[-1] == "ok"
+
+
+@pytest.mark.parametrize("plant", ["btp", "stockline"])
+def test_a_row_stamped_far_ahead_is_forgotten(plant):
+    predictor, frame = predictor_of(plant), clean(plant, 200)
+    predictor.step(frame[:150])
+    predictor.step(frame[149:150].assign(time=pd.Timestamp("2090-01-01", tz="UTC")))
+    found, expected = stepped(predictor, frame[150:]), predictor.predict(frame)[150:].reset_index(drop=True)
+    assert_same(*(table.filter(regex="time|prediction|status") for table in (found, expected)))
+
+
+@pytest.mark.parametrize("fault", ["frozen", "spike"])
+def test_a_fault_just_after_an_outage_is_seen(fault):
+    predictor, frame = predictor_of("estimate"), clean("estimate", 190)
+    frame.loc[110:149, "y_cause_1"] = np.nan
+    frame.loc[slice(150, None) if fault == "frozen" else 165, "y_cause_1"] = 0.1 if fault == "frozen" else 40
+    expected = predictor.predict(frame)
+    assert expected["reason"].str.contains("frozen|spiking").any()
+    assert_same(stepped(predictor, frame, sizes=(150, *[1] * 40)), expected)
+
+
+def test_stamps_off_the_grid_get_one_answer_each_and_labels_may_come_first():
+    predictor, frame = predictor_of("estimate"), clean("estimate", 30)
+    frame = frame.assign(time=frame["time"] + pd.Timedelta("7s"), y=frame["y"] + 1)
+    found = []
+    for _, row in frame.iterrows():
+        predictor.step(row[["time", "y"]])
+        found.append(predictor.step(row.drop("y")))
+    assert_same(pd.concat(found, ignore_index=True), predictor.predict(frame))
+
+
+def test_wagons_with_coarse_stamps_are_scored_once_however_long_ago():
+    predictor, frame = predictor_of("loading"), clean("loading", 600)
+    frame["time"] = frame["time"].dt.floor("min")
+    assert_same(stepped(predictor, frame, sizes=(1, 37)), predictor.predict(frame))
+    assert predictor.step(frame[3:4]).loc[0, "status"] == "no_estimate"
+
+
+def test_a_stop_that_was_logged_once_is_not_forgotten():
+    bundle = predictor_of("stockline").bundle
+    kind = build_kind(PLANTS["stockline"][0] | {"running": {"column": "blast", "above": 0.5}})
+    predictor, frame = Predictor(replace(bundle, kind=kind)), clean("stockline", 400).copy().assign(blast=np.nan)
+    frame.loc[[0, 50], "blast"] = 1, 0
+    assert set(stepped(predictor, frame, sizes=(40,))["status"][50:]) == {"no_estimate"}
 
 
 def test_a_missing_column_is_named_and_costs_the_stream_nothing():

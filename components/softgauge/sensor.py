@@ -135,7 +135,10 @@ class Training:
 
 def require_examples(taught: Ints) -> None:
     if len(taught) < 10:
-        raise Refused(f"Only {len(taught)} training rows have a label and enough unbroken history.")
+        raise Refused(
+            f"Only {len(taught)} training rows have a label and enough unbroken history.",
+            "Ingest more rows; a long `horizon` or `frozen_after` needs more.",
+        )
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from softgauge.sensor import Labels
 
 FEWEST_TAUGHT = 500  # no window is shortened below this many rows
 MOST_SCORED_CELLS = 12_000  # rows × outputs in one fold
+FEWEST_IN_A_FOLD = 20
 FEWEST_SCORED_ROWS = 500
 
 
@@ -65,7 +66,8 @@ def blocked(rows: Rows, labels: Labels, split: Split, recency: Recency, count: i
     for block in _blocks(np.flatnonzero(labels.scored & (every.weights > 0)), starts, count):
         apart = (labels.known_at < starts[block].min()) | (starts > labels.known_at[block].max())
         folds.append(Fold(every.allowed & apart, every.weights * apart, _affordable(block, labels)))
-    return folds
+    # With few rows and a long horizon, the gaps to both sides of an inner stretch can leave nothing to learn from.
+    return [fold for fold in folds if (labels.scored & (fold.weights > 0)).sum() >= FEWEST_IN_A_FOLD] or folds
 
 
 def _blocks(scored: Ints, starts: Ints, count: int) -> list[Ints]:

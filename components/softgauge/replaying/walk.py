@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from softgauge.arrays import Floats
 from softgauge.contest import tuning, workers
 from softgauge.contest.split import NothingUnseen, Split, plan_split
 from softgauge.data import partitions, snapshots
@@ -90,7 +91,7 @@ class _Walker:
         Job.at(folder).put("brief", brief)
         self.kind, self._limits = Job.at(folder).kind, limits_of(brief.suite)
         self.policies: dict[str, Policy] = {}
-        self._has_news = True
+        self._has_news, self._origin = True, ""
 
     def retrain(self, now: pd.Timestamp) -> str:
         """Says what came of it."""
@@ -112,6 +113,7 @@ class _Walker:
 
     def _begin(self, now: pd.Timestamp) -> str:
         split, first, _ = self._train(None)
+        self._origin = Job.at(self._folder).labels().origin
         uncorrected = Predictor(replace(first.bundle, correction=None))
         for name in POLICIES:
             self.policies[name] = self._put_in_service(uncorrected if name == "frozen" else first, split, now, [])
@@ -177,10 +179,12 @@ class _Walker:
             )
             result = own if result.empty else result.merge(own, on=names, how="outer")
         rows = screen(kind, table, self._limits, two_sided=True).rows()
-        values = np.empty((0, len(kind.output_suffixes)))
+        values: Floats = np.empty((0, len(kind.output_suffixes)))
         if len(rows):
             labels = kind.label(rows)
             values = np.where(labels.scored[:, None], labels.values, np.nan)
+            if (self._origin, labels.origin) == ("reference", "derived"):  # this stretch alone has few references
+                values = rows.column(kind.layout.labels[0])[:, None]
         truth = rows.table[names].assign(
             **{"truth" + suffix: values[:, step] for step, suffix in enumerate(kind.output_suffixes)}
         )

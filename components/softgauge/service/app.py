@@ -53,8 +53,8 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
 
     def scored(sensor: str, how: Callable[[Desk, Sequence[Row]], list[dict[str, Any]]], body: Rows) -> Response:
         desk = desk_of(sensor)
-        if not all(body.rows) or any(isinstance(cell, dict | list) for row in body.rows for cell in row.values()):
-            raise Refused("Each row needs cells, and each cell must be a number, text or null.")
+        if any(isinstance(cell, dict | list) for row in body.rows for cell in row.values()):
+            raise Refused("Each cell must be a number, text or null.")
         with follower.metrics.seconds.labels(sensor).time():
             return JSONResponse({"rows": how(desk, body.rows)})
 

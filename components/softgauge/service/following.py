@@ -92,8 +92,8 @@ class Follower:
             if time.monotonic() >= self._broken.get((sensor, version), (0.0, ""))[0]:
                 try:
                     desk.seat(role, registry.predictor(version) if version else None)
-                except Fault as fault:
-                    self._broken[sensor, version] = time.monotonic() + PATIENCE_SECONDS, str(fault)
+                except Exception as error:  # one sensor's bundle never stops another's
+                    self._broken[sensor, version] = time.monotonic() + PATIENCE_SECONDS, str(error) or repr(error)
             if desk.version(role) != version:
                 problems.append(self._broken[sensor, version][1])
                 continue

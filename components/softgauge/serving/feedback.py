@@ -15,6 +15,7 @@ from softgauge.serving.correction import Correction, RunningBias
 from softgauge.serving.intervals import Width
 
 MOST_AWAITED = 100_000  # answers whose labels may yet come
+MOST_EARLY = 1000
 
 
 class Issued(NamedTuple):
@@ -40,7 +41,7 @@ class ForecastFeedback:
         ):
             for issued in self._issued if not math.isnan(label) else ():
                 step = (time - issued.time) // self._period_ns - 1
-                if step < len(row) and not math.isnan(error := label - issued.uncorrected[step]):
+                if 0 <= step < len(row) and not math.isnan(error := label - issued.uncorrected[step]):
                     self._widths[step].learn(abs(error) > issued.halves[step], pending=step + 1)
             widened.append([half * width.factor for half, width in zip(usual, self._widths, strict=True)])
             self._issued.append(Issued(time, row, 0.0, widened[-1]))
@@ -60,6 +61,7 @@ class LateLabelFeedback:
         self._delay_ns, self._bias, self._width = correction.delay_ns, RunningBias(correction), Width()
         self._awaited: OrderedDict[Hashable, Issued] = OrderedDict()
         self._labelled: deque[tuple[Issued, float]] = deque()
+        self._early: OrderedDict[Hashable, float] = OrderedDict()  # labels that came before their rows
         self._lately: deque[int] = deque()
 
     def answer(
@@ -74,17 +76,23 @@ class LateLabelFeedback:
             widened.append(usual * self._width.factor)
             if not math.isnan(value):
                 self._awaited[name] = Issued(time, (value,), biases[-1], widened[-1:])
-                self.note_label(name, label)
+                self.note_label(name, self._early.pop(name, label) if math.isnan(label) else label)
                 if len(self._awaited) > MOST_AWAITED:
                     self._awaited.popitem(last=False)
         return values + np.reshape(biases, values.shape), np.reshape(widened, halves.shape)
 
     def note_label(self, name: Hashable, label: float) -> None:
-        if not math.isnan(label) and (issued := self._awaited.pop(name, None)):
+        if math.isnan(label):
+            return
+        if issued := self._awaited.pop(name, None):
             place = len(self._labelled)
             while place and self._labelled[place - 1][0].time > issued.time:
                 place -= 1
             self._labelled.insert(place, (issued, label))
+        else:
+            self._early[name] = label
+            if len(self._early) > MOST_EARLY:
+                self._early.popitem(last=False)
 
     def _learn(self, issued: Issued, label: float) -> None:
         error = label - issued.uncorrected[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,9 @@ from softgauge.serving.shortcut import Shortcut
 from softgauge.settings import Settings
 
 MOST_UNFILED = 1000  # rows that have taken the shortcut, before they join the table
-LATE_STEPS = 5  # in a row, each later than the last, show a clock that was put back
+MOST_MISDATED = 3  # rows
+FAR_AHEAD_NS, FAR_AHEAD_PERIODS = 3600 * 10**9, 10
+NEVER = (-(2**63), 0)
 
 
 class Past:
@@ -30,38 +32,46 @@ class Past:
         self._unfiled: list[LiveRows] = []
         self._unfiled_rows = self._trimmed_to = 0
         self._calm_rows = math.inf
-        self._scored_until: dict[Hashable, int] = {}  # for each radar or loading; a series has only None
-        self._late_times: list[int] = []
+        # For each radar or loading, its last time and key. A series has only None.
+        self._scored_until: dict[Hashable, tuple[int, int]] = {}
+        self._forgotten_until = NEVER
 
     @property
     def is_calm(self) -> bool:
         """No repair or gap is recent enough to bear on the next row."""
         return self._calm_rows >= self._kind.settling_rows
 
-    def late(self, time: Ints, keys: Mapping[str, np.ndarray]) -> Mask:
+    def late(self, rows: Rows) -> Mask:
         if not self._scored_until:
-            return np.zeros(len(time), dtype=bool)
-        if not keys:
-            return time <= self._scored_until[None]
-        streams = keys[self._layout.keys[0]].tolist()
-        return time <= np.array([self._scored_until.get(stream, -(2**63)) for stream in streams], dtype=np.int64)
+            return np.zeros(len(rows), dtype=bool)
+        marks = zip(self._streams(rows), self._marks(rows), strict=True)
+        return np.array([mark <= self._scored_until.get(stream, self._forgotten_until) for stream, mark in marks], bool)
 
-    def clock_was_put_back(self, given: Rows, late: Mask) -> bool:
-        """Otherwise one row with a wrong time, far ahead, would make every later row late."""
-        if not (len(given) and late.all()):
-            self._late_times = []
-            return False
-        rising = not self._late_times or given.time[0] > self._late_times[-1]
-        self._late_times = [*self._late_times * bool(rising), int(given.time[-1])]
-        return len(self._late_times) >= LATE_STEPS
+    def close_period_before(self, time: int) -> None:
+        if self.open_period is not None and time > self.open_period:
+            self._scored_until[None], self.open_period = (self.open_period, 0), None
+
+    def drop_misdated(self, late: Rows) -> None:
+        """A few rows far ahead of one that is new had a wrong time. Kept, they would make every later row late."""
+        table = self.joined(pd.DataFrame())
+        known, far = Rows(table[self._layout.row_name]), max(FAR_AHEAD_NS, FAR_AHEAD_PERIODS * self._kind.period_ns)
+        streams, kept = np.array(self._streams(known), object), np.ones(len(known), dtype=bool)
+        for stream, time in dict(zip(self._streams(late), late.time.tolist(), strict=True)).items():
+            ahead, earlier = ((streams == stream) & side for side in (known.time >= time, known.time < time))
+            if 0 < ahead.sum() <= MOST_MISDATED and known.time[ahead].min() > time + far and earlier.any():
+                kept &= ~ahead
+                self._scored_until[stream] = self._marks(known)[np.flatnonzero(earlier)[-1]]
+        if not kept.all():
+            self.open_period, self._calm_rows = None, -1
+            self._keep(table[kept])
 
     def extend(self, new: LiveRows) -> LiveRows:
         """Returns the recent rows, ending in these."""
         if len(self.recent) > 1.25 * self._trimmed_to + 16:
             self.recent = self.recent.take(self._needed(self.recent))
             self._trimmed_to = len(self.recent)
-        self.recent, self.open_period, self._late_times = self.recent.followed_by(new), None, []
-        self._scored_until.update(zip(self._streams(new), new.time.tolist(), strict=True))
+        self.recent, self.open_period = self.recent.followed_by(new), None
+        self._scored_until.update(zip(self._streams(new), self._marks(new), strict=True))
         self._unfiled.append(new)
         self._unfiled_rows += len(new)
         if self._unfiled_rows > MOST_UNFILED:
@@ -81,11 +91,11 @@ class Past:
         if table.empty:
             return
         aligned, kept = Rows(screened.table[self._layout.row_name]), self._needed(rows)
-        self._scored_until = dict(zip(self._streams(aligned), aligned.time.tolist(), strict=True))
+        self._scored_until = dict(zip(self._streams(aligned), self._marks(aligned), strict=True))
         self.open_period = None
         if aligned.time[-1] > table["time"].iloc[-1].value:
             self.open_period = int(aligned.time[-1])
-            self._scored_until[None] = self.open_period - self._kind.period_ns
+            self._scored_until[None] = self.open_period - self._kind.period_ns, 0
         shortcut = self._shortcut
         self.recent = LiveRows.of(
             Rows(rows.table.iloc[kept]), shortcut.columns, shortcut.texts, self._layout.input_dtype
@@ -97,10 +107,18 @@ class Past:
         self._keep(table)
 
     def _keep(self, table: pd.DataFrame) -> None:
+        if (running := self._kind.settings.running) and self._layout.keys:  # it may be logged only when it changes
+            table = table.assign(**{running.column: table[running.column].ffill()})
         kept = self._needed(Rows(table)) if self._layout.keys else self._kind.bearing_on_later_rows(table)
         self._table, self._unfiled, self._unfiled_rows = table.iloc[kept], [], 0
         streams = set(self._streams(Rows(self._table[self._layout.row_name])))
-        self._scored_until = {stream: time for stream, time in self._scored_until.items() if stream in streams}
+        for stream in self._scored_until.keys() - streams:
+            self._forgotten_until = max(self._forgotten_until, self._scored_until.pop(stream))
+
+    def _marks(self, rows: Rows) -> list[tuple[int, int]]:
+        """By which a stream's rows are ordered: a wagon's points may share a time."""
+        last_key = rows.column(self._layout.keys[-1]).tolist() if self._layout.keys else [0] * len(rows)
+        return list(zip(rows.time.tolist(), last_key, strict=True))
 
     def _streams(self, rows: Rows) -> list[Hashable]:
         if not (keys := self._layout.keys):

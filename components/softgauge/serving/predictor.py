@@ -64,6 +64,8 @@ class Predictor:
     def answers(self, rows: Given, stream: Stream | None = None) -> list[Answers]:
         """Without a stream, the rows stand alone."""
         given, alone, stream = _table_or_records(rows), stream is None, stream or self.stream()
+        if len(given) and not (len(given.columns) if isinstance(given, pd.DataFrame) else all(given)):
+            raise Refused("A row has no cells.")
         if (answers := stream.usual_step(given)) is not None:
             return [answers]
         reader = Reader(self.layout, self.bundle.kind.settings.source, allow_partial=not alone)

@@ -29,10 +29,7 @@ class Stream:
         widths = bundle.half_widths or dict.fromkeys(("ok", "degraded"), [np.nan] * len(kind.output_suffixes))
         self._widths = np.array([widths["ok"], widths["degraded"]])
         self._label = kind.own_label or next(iter(layout.labels), None)
-        self._restart()
-
-    def _restart(self) -> None:
-        kind, correction = self._kind, self._bundle.correction
+        correction = bundle.correction
         self._past, self._tally = Past(kind, self._layout, self._shortcut), kind.tally()
         self._feedback: Feedback | None = None
         if kind.own_label and self._bundle.half_widths:
@@ -45,10 +42,10 @@ class Stream:
         """None, with nothing changed, unless the rows can take the shortcut."""
         past = self._past
         new = self._shortcut.screened(given, past.recent) if past.is_calm else None
-        if new is None or past.late(new.time, keys := self._keys(new)).any():
+        if new is None or past.late(new).any():
             return None
         self._before_open_period = None
-        rows = past.extend(new)
+        rows, keys = past.extend(new), self._keys(new)
         labels = new.column(self._label) if self._label else None
         everywhere = np.arange(len(new))
         return self._answer(
@@ -58,21 +55,22 @@ class Stream:
     def step(self, table: pd.DataFrame, since: pd.Timestamp | None = None, final: bool = False) -> list[Answers]:
         """`table` has been read. Rows before `since` need no answer. After a `final` step, nothing is remembered."""
         given = Rows(table)
-        late = self._past.late(given.time, self._keys(given))
-        if self._past.clock_was_put_back(given, late):
-            self._restart()
-            late[:] = False
+        if (late := self._past.late(given)).any():
+            self._past.drop_misdated(Rows(table[late]))
+            late = self._past.late(given)
         answers = [self.late_step(table[late])] if late.any() else []
         if answers and late.all():
             return answers
+        if len(given):
+            self._past.close_period_before(int(given.time[~late][0]))
         table = self._past.joined(table[~late] if answers else table)
         screened = screen(self._kind, table, self._bundle.limits)
         aligned, rows, usable = Rows(screened.table), screened.rows(), screened.usable.to_numpy()
         keys = self._keys(aligned)
-        wanted = ~self._past.late(aligned.time, keys)
+        wanted = ~self._past.late(aligned)
         if since is not None and self._feedback is None:
             wanted &= aligned.time >= since.value
-        if self._before_open_period is not None and aligned.time[wanted][0] == self._past.open_period:
+        if self._before_open_period is not None and self._past.open_period is not None:
             self._feedback = self._before_open_period
         if not final:
             self._past.replace(table, screened, rows)

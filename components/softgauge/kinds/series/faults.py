@@ -57,6 +57,8 @@ def spiking(table: pd.DataFrame, run: np.ndarray, impossible_steps: Mapping[str,
 def may_be_faulty(readings: Floats, new: int, after: int, impossible_steps: Floats) -> bool:
     """False only where `frozen` and `spiking` could name none of the last `new` rows, after sound and unbroken ones."""
     step = np.abs(readings[1:] - readings[:-1])
+    if np.isnan(step).any():
+        return True
     if not step[-new:].all() and len(readings) >= after:
         changes = np.concatenate([np.zeros_like(step[:1]), np.cumsum(step > 0, axis=0)])
         still = changes[after - 1 :] == changes[: len(changes) - after + 1]
