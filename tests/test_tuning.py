@@ -1,5 +1,6 @@
 import math
 import subprocess
+from concurrent.futures import Future
 from dataclasses import replace
 
 import numpy as np
@@ -132,3 +133,11 @@ def test_the_holdout_is_recent_bounded_and_unseen_by_every_rival(strand):
     assert held(4000, 400, 950) == list(range(950, 1000))
     with pytest.raises(NothingUnseen):
         held(4000, 1001)
+
+
+def test_a_trial_that_outlasts_the_budget_is_dropped(strand, tmp_path):
+    here = Workers.here(strand[3])
+    stuck = Workers(2, lambda name, *rest: Future() if name == "kernel" else here.try_out(name, *rest))
+    winner, trials = search(strand[3], tmp_path, math.inf, ["ridge", "kernel"], seconds=3, crew=stuck)
+    assert winner.candidate == "ridge"
+    assert {trial.state for trial in trials if trial.candidate == "kernel"} == {"pruned"}

@@ -93,6 +93,10 @@ class Rows:
             self._per_row[key] = known
         return known[1:]
 
+    def in_this_step(self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
+        """For what a blend's members share. Only a stream's rows keep it: a search's would fill up with it."""
+        return compute()
+
     def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._derived:
             self._derived[key] = compute()

@@ -91,7 +91,7 @@ class Network(Attachment):
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would starve numpy
+        options.intra_op_num_threads = 1  # waking another takes longer than a small network does
         return onnxruntime.InferenceSession(self._content(), options, providers=["CPUExecutionProvider"])
 
     def __call__(self, *inputs: Floats) -> list[Floats]:

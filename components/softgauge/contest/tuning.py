@@ -104,10 +104,19 @@ class _Search:
                 on_trial(told)
             if not running:
                 return
-            ended = running if self._effort.by_count else wait(running, return_when=FIRST_COMPLETED).done
-            future = next(iter(ended))
+            if (future := self._await_one(list(running))) is None:
+                for study, number in running.values():
+                    on_trial(study.tell(number, Attempt(state="pruned"), time.time() - self._began))
+                return
             study, number = running.pop(future)
             told = study.tell(number, future.result(), time.time() - self._began)
+
+    def _await_one(self, running: list[Future[Attempt]]) -> Future[Attempt] | None:
+        """None once the time is up and there is a model: not every stage of a fit can be cut short."""
+        has_model = any(study.best for study in self.studies.values())
+        left = max(self._deadline - time.time(), 0) if has_model and math.isfinite(self._deadline) else None
+        ended = wait(running[:1] if self._effort.by_count else running, left, FIRST_COMPLETED).done
+        return next(iter(ended), None)
 
     def _next(self) -> Study | None:
         effort, studies, left = self._effort, list(self.studies.values()), self._deadline - time.time()

@@ -23,7 +23,7 @@ UTC_TIME: Final = "datetime64[us, UTC]"
 EARLIEST, LATEST = pd.Timestamp("1900-01-01", tz="UTC"), pd.Timestamp("2200-01-01", tz="UTC")
 UNREADABLE = "time is blank or unreadable"
 
-_UTC_DTYPE = pd.DatetimeTZDtype("us", "UTC")
+_ONE_TIME: Any = pd.array([EARLIEST], dtype=UTC_TIME)
 _EXCEL_ORIGIN = np.datetime64("1899-12-30", "us")
 _NAT = np.datetime64("NaT", "us")
 _STAMP = (
@@ -141,7 +141,9 @@ class Clock:
 
 def utc_times(nanoseconds: Ints) -> Any:
     """As a pandas array of UTC_TIME."""
-    return pd.array(nanoseconds // 1000, dtype=_UTC_DTYPE)
+    times = _ONE_TIME.repeat(len(nanoseconds))  # a tenth of the constructor's cost, which a step would feel
+    times.asi8[:] = nanoseconds // 1000
+    return times
 
 
 def read_time(text: str, zone: str = "UTC") -> pd.Timestamp:

@@ -114,6 +114,7 @@ class Job:
     def put_rows(self, rows: Rows) -> None:
         """Raw signals, a thousand numbers a row, go where every worker can map the same pages."""
         signal = [name for name, dtype in rows.table.dtypes.items() if dtype == np.float32]
+        (self.folder / "signal.npy").unlink(missing_ok=True)  # written over, it would crash whoever still maps it
         np.save(self.folder / "signal.npy", np.ascontiguousarray(rows.table[signal].to_numpy(dtype=np.float32)))
         (self.folder / "signal.json").write_text(json.dumps(signal))
         rows.table.drop(columns=signal).to_feather(self.folder / "rows.feather", compression="uncompressed")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Texts
 from softgauge.exports.times import utc_times
-from softgauge.rows import RUN, History, Rows
+from softgauge.rows import RUN, History, Rows, T
 
 
 class Columns:
@@ -33,7 +33,7 @@ class Columns:
 class LiveRows(Rows):
     def __init__(self, columns: Columns, time: Ints, numbers: Floats, texts: Mapping[str, Texts], run: Ints) -> None:
         self.columns, self.time, self.numbers, self.texts, self.run = columns, time, numbers, texts, run
-        self._derived, self._per_row = {}, {}
+        self._derived, self._per_row, self._room = {}, {}, numbers
 
     @classmethod
     def of(cls, rows: Rows, columns: Columns, texts: Sequence[str], dtype: str) -> LiveRows:
@@ -65,19 +65,29 @@ class LiveRows(Rows):
     def text(self, name: str) -> Texts:
         return self.texts[name]
 
+    def in_this_step(self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
+        return self.derived((key, asked.tobytes()), compute)
+
     @classmethod
-    def joined(cls, parts: Sequence[LiveRows]) -> LiveRows:
+    def joined(cls, parts: Sequence[LiveRows], numbers: Floats | None = None) -> LiveRows:
         return cls(
             parts[0].columns,
             np.concatenate([part.time for part in parts]),
-            np.concatenate([part.numbers for part in parts]),
+            np.concatenate([part.numbers for part in parts]) if numbers is None else numbers,
             {name: np.concatenate([part.texts[name] for part in parts]) for name in parts[0].texts},
             np.concatenate([part.run for part in parts]),
         )
 
     def followed_by(self, later: LiveRows) -> LiveRows:
-        """What has been worked out for each row so far is carried on."""
-        joined = self.joined([self, later])
+        """What has been worked out for each row so far is carried on. May be called only once on these rows."""
+        # Copying all the remembered sweeps at every step would cost more than scoring the new ones.
+        count, room = len(self) + len(later), self._room
+        if len(room) < count:
+            room = np.empty((count + len(self) // 2, later.numbers.shape[1]), later.numbers.dtype)
+            room[: len(self)] = self.numbers
+        room[len(self) : count] = later.numbers
+        joined = self.joined([self, later], room[:count])
+        joined._room = room
         joined._per_row = {
             key: [np.concatenate([array, np.zeros((len(later), *array.shape[1:]), array.dtype)]) for array in arrays]
             for key, arrays in self._per_row.items()

@@ -84,7 +84,9 @@ class Past:
         if self._unfiled:
             layout = self._layout
             unfiled = LiveRows.joined(self._unfiled).table[list(layout.known)]
-            earlier.append(unfiled.astype({key: "int64" for key in layout.keys if key not in layout.text}))
+            earlier.append(
+                unfiled.assign(**{key: unfiled[key].astype("int64") for key in layout.keys if key not in layout.text})
+            )
         return merge([*earlier, table], self._layout) if earlier else table
 
     def replace(self, table: pd.DataFrame, screened: Screened, rows: Rows) -> None:

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Ints
 from softgauge.data.suite import Limit
 from softgauge.errors import Refused
 from softgauge.exports.names import QUALITY, Names, find
 from softgauge.exports.numbers import JUNK
+from softgauge.exports.reading import WIDE_TABLE
 from softgauge.exports.times import EARLIEST, LATEST
 from softgauge.rows import REPAIRED, RUN, Rows
 from softgauge.sensor import Kind, Layout
@@ -31,6 +31,9 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
+Cells = tuple[np.ndarray, dict[str, np.ndarray]]  # the numeric inputs, and the other columns by name
+
+
 class Unusual(Exception):
     pass
 
@@ -40,6 +43,8 @@ class Shortcut:
         self._kind, self._layout, self._source = kind, layout, kind.settings.source
         self._given = tuple(name for name in layout.required[1:] if name not in layout.text)
         self.columns = Columns([*self._given, *layout.labels, *kind.derived_columns])
+        self._others = ["time", *layout.text, *layout.labels]
+        self._last_header: tuple[pd.Index, tuple[dict[str, int], Any]] | None = None
         self.texts = [*layout.text, REPAIRED]
 
         bounds = {name: [-JUNK / 10, JUNK / 10] for name in [*self._given, *layout.labels]}
@@ -66,7 +71,7 @@ class Shortcut:
         if not (self._applies and 0 < len(given) <= MOST_ROWS):
             return None
         try:
-            new = self._read(*_cells(given))
+            new = self._read(self._cells(given))
             self._hold_to_limits(new)
         except (Unusual, Refused):
             return None
@@ -77,29 +82,52 @@ class Shortcut:
             new.numbers[:, self.columns.place[name]] = values
         return new
 
-    def _find_places(self, header: tuple[Any, ...]) -> tuple[dict[str, int], Ints]:
+    def _find_places(self, header: tuple[Any, ...]) -> tuple[dict[str, int], Any]:
         spelt = list(map(str, header))
         ours = Names(self._layout.known, self._source.columns).translate(spelt)
         places = {name: place for place, name in enumerate(ours)}
         if len(places) < len(ours) or find(spelt, QUALITY) is not None or not places.keys() >= {*self._layout.required}:
             raise Unusual
-        return places, np.array([places[name] for name in self._given], dtype=int)
+        return places, Columns(ours).places(self._given)
 
-    def _read(self, header: tuple[Any, ...], cells: np.ndarray) -> LiveRows:
-        layout, (places, numeric) = self._layout, self._places(header)
-        numbers = np.full((len(cells), len(self.columns.names)), np.nan, layout.input_dtype)
-        numbers[:, : len(numeric)] = _numbers(cells[:, numeric].tolist())
-        for name in (name for name in layout.labels if name in places):
-            labels = [math.nan if cell is None else cell for cell in cells[:, places[name]]]
-            numbers[:, self.columns.place[name]] = _numbers(labels)
-        texts = {name: cells[:, places[name]] for name in layout.text} | {REPAIRED: np.full(len(cells), "", object)}
+    def _cells(self, given: pd.DataFrame | Sequence[Mapping[str, Any]]) -> Cells:
+        if not isinstance(given, pd.DataFrame):
+            header = tuple(given[0])
+            if any(tuple(row) != header for row in given):
+                raise Unusual
+            places, numeric = self._places(header)
+            cells = np.array([np.fromiter(row.values(), object, len(header)) for row in given])
+        else:
+            if given.index.nlevels > 1 or given.index.name:
+                raise Unusual
+            if (last := self._last_header) is None or not last[0].equals(given.columns):
+                last = self._last_header = given.columns, self._places(tuple(given.columns.tolist()))
+            places, numeric = last[1]
+            if len(self._given) > WIDE_TABLE:  # then it is quicker to take the columns apart than to box every cell
+                labels = given.columns
+                others = {name: given[labels[places[name]]].to_numpy(object) for name in self._others if name in places}
+                return _numbers(given.iloc[:, numeric].to_numpy()), others
+            cells = given.to_numpy(dtype=object)
+        return _numbers(cells[:, numeric].tolist()), {
+            name: cells[:, places[name]] for name in self._others if name in places
+        }
+
+    def _read(self, cells: Cells) -> LiveRows:
+        layout, (readings, others) = self._layout, cells
+        numbers = np.full((len(readings), len(self.columns.names)), np.nan, layout.input_dtype)
+        numbers[:, : readings.shape[1]] = readings
+        for name in (name for name in layout.labels if name in others):
+            numbers[:, self.columns.place[name]] = _numbers(
+                [math.nan if cell is None else cell for cell in others[name]]
+            )
+        texts = {name: others[name] for name in layout.text} | {REPAIRED: np.full(len(readings), "", object)}
         for name in layout.text:
             plain = rf"[0-9]{{{layout.digits[name]}}}" if name in layout.digits else r"[\w:/.-]*\d[\w:/.-]*"
             if not all(
                 isinstance(cell, str) and re.fullmatch(plain, cell) for cell in set(map(_hashable, texts[name]))
             ):
                 raise Unusual
-        time = np.array([self._nanoseconds(cell) for cell in cells[:, places["time"]]])
+        time = np.array([self._nanoseconds(cell) for cell in others["time"]])
         new = LiveRows(self.columns, time, numbers, texts, time[:0])
         if any(
             (new.column(key) % 1).any() or new.column(key).max() >= 2**31 for key in layout.keys if key not in texts
@@ -142,24 +170,13 @@ class Shortcut:
         return bool(self._listed[number].broken_by(pd.Series([value])).any())
 
 
-def _cells(given: pd.DataFrame | Sequence[Mapping[str, Any]]) -> tuple[tuple[Any, ...], np.ndarray]:
-    if isinstance(given, pd.DataFrame):
-        if any(given.index.names):
-            raise Unusual
-        return tuple(given.columns.tolist()), given.to_numpy(dtype=object)
-    header = tuple(given[0])
-    if any(tuple(row) != header for row in given):
-        raise Unusual
-    return header, np.array([np.fromiter(row.values(), object, len(header)) for row in given])
-
-
 def _hashable(cell: Any) -> Any:
     return cell if isinstance(cell, str) else None
 
 
-def _numbers(cells: list[Any]) -> np.ndarray:
+def _numbers(cells: Any) -> np.ndarray:
     try:
-        values = np.array(cells)
+        values = np.asarray(cells)
     except ValueError:
         raise Unusual from None
     if values.dtype.kind not in "fi" or values.ndim > 2:

@@ -75,6 +75,9 @@ class WagonFeatures(Features):
     lags: int
 
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
+        return rows.in_this_step((self.lags, *self.trucks.known), asked, lambda: self._design(rows, asked))
+
+    def _design(self, rows: Rows, asked: Ints) -> Design:
         earlier = rows.history.back(asked, np.arange(self.lags + 1))
         fed = flow_times_time(rows)
         now, point = fed[asked, None], rows.column("point")[asked, None]

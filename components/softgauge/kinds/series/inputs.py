@@ -66,7 +66,7 @@ class Series(Stored):
                 values = rows.matrix(self.names)
             else:
                 values = np.column_stack([np.full(len(rows), self.usual), rows.matrix(self.names[1:])])
-            if not np.isnan(values).any():
+            if not np.isnan(values.sum()):
                 return np.ascontiguousarray(values), rows.history
             blank = np.isnan(values).any(axis=1)
             restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
@@ -78,6 +78,9 @@ class Series(Stored):
 
     def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
         """(asked, length, series), oldest first; where no estimate can be made; and the doubts."""
+        return rows.in_this_step((self._key, length), asked, lambda: self._windows(rows, asked, length))
+
+    def _windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
         values, history = self.read(rows)
         earlier, available = history.back(asked, np.arange(length)[::-1]), history.position[asked] + 1
         unusable, doubts = available < self.fewest_rows, {}

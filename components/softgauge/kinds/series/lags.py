@@ -69,6 +69,13 @@ class LagFeatures(Features):
         return basis(COMPACT_LAGS, self.compact_reach, length) if compact else basis(self.lags, self.reach, length)
 
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
+        return rows.in_this_step((self._key, compact), asked, lambda: self._design(rows, asked, compact))
+
+    @cached_property
+    def _key(self) -> str:
+        return self.model_dump_json()
+
+    def _design(self, rows: Rows, asked: Ints, compact: bool) -> Design:
         length = 1 + (self.compact_reach if compact else self.reach)
         window, too_short, doubts = self.series.windows(rows, asked, length)
         clock = []

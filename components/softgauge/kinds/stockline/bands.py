@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,7 @@ CLEAR_BINS = 4  # from the echo
 FAINT_LEVEL = float(np.log1p(2 * 0.3))  # in the first channel: 0.3 of the usual echo
 COARSE_BANDS = 8
 MEASURED_SWEEPS = 1500  # of each radar
+_TAPS, _TAPER = np.array([[-1, 0, 1], [0.5, 1, 0.5]], dtype=np.float32)[:, :, None, None]  # Hann's, in the spectrum
 
 
 class Bands(Stored):
@@ -98,11 +99,16 @@ def _beneath(tapered: Complex, peak: Ints) -> Floats:
     around = np.abs(np.take_along_axis(tapered, peak + np.arange(-1, 2), axis=1))
     bins = np.arange(tapered.shape[1]) - peak
     away = (bins - (around @ [-2, 0, 2] / (around @ [1, 2, 1] + TINY))[:, None]).astype(np.float32)  # exact under Hann
-    tone = (np.sinc(away) + (np.sinc(away - 1) + np.sinc(away + 1)) / 2) * (1 - 2 * (bins % 2)).astype(np.float32)
+    lobes = np.sinc(away + _TAPS) * _TAPER
+    tone = lobes.sum(axis=0) * (1 - 2 * (bins % 2)).astype(np.float32)
     strength = (tapered * tone).sum(axis=1, keepdims=True) / (tone**2).sum(axis=1, keepdims=True)
     return np.asarray(np.abs(tapered - strength * tone))
 
 
 def _coarse(spectra: Floats) -> Floats:
-    edges = np.geomspace(2, spectra.shape[1], COARSE_BANDS + 1)[:-1].astype(int)
-    return np.asarray(np.log(np.add.reduceat(spectra, edges, axis=1)))
+    return np.asarray(np.log(np.add.reduceat(spectra, _edges(spectra.shape[1]), axis=1)))
+
+
+@cache
+def _edges(bins: int) -> Ints:
+    return np.geomspace(2, bins, COARSE_BANDS + 1)[:-1].astype(int)

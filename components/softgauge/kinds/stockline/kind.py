@@ -117,7 +117,7 @@ class Stockline(Kind[StocklineSettings]):
     @property
     def memory(self) -> tuple[int, int]:
         streams = self.settings.radars.count + 8  # room for mistyped numbers
-        return streams, max(self.settings.window, len(track.LAGS)) + RECENT_INTERVALS + 3
+        return streams, max(self.settings.window, len(track.LAGS), RECENT_INTERVALS) + 3
 
     def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
         """Each sweep comes in its turn, and too soon after its radar's last one for a pause."""

@@ -57,7 +57,7 @@ class TrackFeatures(Features):
         means, mass = _running_means(places, weights)
         track, before = means[:, :1], _running_means(places[:, 1:], weights[:, 1:] + 1e-9)[0][:, :1]
         surprise = places[:, :1] - before
-        near = np.clip(before.round().astype(int) + np.arange(-2, 3), 0, bands.width - 1)
+        near = (before.round().astype(int) + np.arange(-2, 3)) % bands.width
         filtered, spread = _filtered(read.chances[earlier[:, :FILTERED]], weights[:, :FILTERED] > 0)
         others, has_others = _from_others(rows, read, asked, alone, places, weights, track)
         matrix = np.hstack(
@@ -158,12 +158,13 @@ def _filtered(chances: Floats, present: Mask) -> tuple[Floats, Floats]:
     """Bayes filters over the bins, from (asked, lags, bins) newest first: each one's mean and standard deviation."""
     moves, bins = _moves(chances.shape[2]), np.arange(chances.shape[2])
     likelihood = np.where(present[:, :, None], chances + np.float32(1e-4), np.float32(1))
-    belief = np.stack([likelihood[:, -1]] * len(FILTERS))
+    belief = likelihood[:, -1]
     for lag in range(chances.shape[1] - 2, -1, -1):
-        belief = (belief @ moves) * likelihood[:, lag]
+        belief = belief @ moves
+        belief *= likelihood[:, lag]
         if lag % 3 == 0:  # often enough for float32
             belief /= belief.sum(axis=2, keepdims=True)
-    mean = belief @ bins
+    mean: Floats = belief @ bins
     return mean.T, np.sqrt((belief * (bins - mean[:, :, None]) ** 2).sum(axis=2)).T
 
 
