@@ -106,7 +106,7 @@ def test_cnn_encoder_follows_equations_2_to_7():
     convolutions = [layer for layer in layers if isinstance(layer, torch.nn.Conv2d)]
     assert len(convolutions) == 5
     for layer in convolutions:
-        padded, weight = np.pad(x, ((0, 0), (3, 3))), layer.weight.numpy()[:, :, 0]
+        padded, weight = np.pad(x, ((0, 0), (3, 3))), layer.weight.numpy()[..., 0]
         x = np.array([[(kernel * padded[:, i : i + 7]).sum() for i in range(x.shape[1])] for kernel in weight])
         x = norm(layers[layers.index(layer) + 1], x)
         x = np.where(x >= 0, x, 0.2 * x).reshape(len(x), -1, 2).max(axis=2)

@@ -159,7 +159,9 @@ def open_sheet(file: Path, source: Source, knows: Callable[[str], bool]) -> Shee
     """`knows` says whether a name is one that the sensor expects."""
     suffix = file.suffix.lower()
     if suffix == ".parquet":
-        stored = pyarrow.parquet.ParquetFile(file)
+        stored = pyarrow.parquet.ParquetFile(
+            file, buffer_size=1 << 16, pre_buffer=False
+        )  # page by page, not by row group
         header = stored.schema_arrow.names
         return TypedSheet(header, stored.iter_batches(4 * PIECE_CELLS // max(len(header), 1)))
     if suffix in {".xlsx", ".xlsm", ".xls"}:

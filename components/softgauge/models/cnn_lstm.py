@@ -29,19 +29,32 @@ class CnnLstmConfig:
     discount: float = 0.5  # ρ
 
 
+class PairMaximum(nn.Module):
+    """Pooling by two along the height, in long contiguous runs. The library's own is five times slower."""
+
+    def forward(self, image: Tensor) -> Tensor:
+        if image.shape[2] % 2:
+            image = image[:, :, :-1]
+        even, odd = image.permute(0, 2, 3, 1).unflatten(1, (-1, 2)).unbind(2)
+        highest: Tensor = even + (odd - even).relu()
+        return highest.permute(0, 3, 1, 2)
+
+
 class Encoder(nn.Module):
-    """One sweep to its masked features and its class."""
+    """Sweeps to their masked features and classes.
+
+    They stand as the columns of one image, since only two-dimensional layers have the fast channels-last kernels.
+    """
 
     def __init__(self, config: CnnLstmConfig) -> None:
         super().__init__()
         blocks: list[nn.Module] = []
         for before, after in pairwise((1, *config.channels)):
             blocks += [
-                # One row high, since only two-dimensional layers have the fast channels-last kernels.
-                nn.Conv2d(before, after, (1, config.kernel), padding=(0, config.kernel // 2), bias=False),  # Eq. 2
+                nn.Conv2d(before, after, (config.kernel, 1), padding=(config.kernel // 2, 0), bias=False),  # Eq. 2
                 nn.BatchNorm2d(after),  # Eq. 3
-                nn.MaxPool2d((1, 2)),  # before Eq. 4, which is monotonic: the same result, on half the values
-                nn.LeakyReLU(0.2, inplace=True),
+                PairMaximum(),  # before Eq. 4, which is monotonic: the same result, on half the values
+                nn.LeakyReLU(0.2),
             ]
         length = config.samples >> len(config.channels)
         self.cnn = nn.Sequential(*blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -50,9 +63,9 @@ class Encoder(nn.Module):
 
     def forward(self, sweep: Tensor, radar: Tensor) -> tuple[Tensor, Tensor]:
         with half_precision(sweep, self.training):
-            convolved = self.cnn(sweep[:, None, None].contiguous(memory_format=torch.channels_last))
+            convolved = self.cnn(sweep.T[None, None].contiguous(memory_format=torch.channels_last))
         features = self.dense(
-            convolved.permute(0, 2, 3, 1).flatten(1).to(sweep.dtype)
+            convolved[0].permute(2, 1, 0).flatten(1).to(sweep.dtype)
         )  # (sweeps, samples) → (sweeps, m)
         logits = self.classifier(torch.cat([features, radar], dim=1))  # Eqs. 5–7, radar one-hot → (sweeps, 2)
         # By the predicted class, in training too, so that the decoder meets the same mistakes in service.

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow
 from pydantic import BaseModel
 
 from softgauge.catalog import read_sensor
@@ -144,6 +145,7 @@ def validate(folder: Path, publish: bool = True) -> None:
             f"{listing}Ingest corrected rows, `exclude` the period in the sensor file, or edit {suite}.",
         )
     job.put_rows(rows)
+    pyarrow.default_memory_pool().release_unused()  # the search's workers are about to need it
     if not publish:
         return
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())

@@ -1,6 +1,7 @@
 """The HTTP interface."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -9,6 +10,7 @@ from fastapi.responses import JSONResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from softgauge import __version__
@@ -53,10 +55,10 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
 
     def scored(sensor: str, how: Callable[[Desk, Sequence[Row]], list[dict[str, Any]]], body: Rows) -> Response:
         desk = desk_of(sensor)
-        if any(isinstance(cell, dict | list) for row in body.rows for cell in row.values()):
+        if not {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, body.rows)))):
             raise Refused("Each cell must be a number, text or null.")
         with follower.metrics.seconds.labels(sensor).time():
-            return JSONResponse({"rows": how(desk, body.rows)})
+            return Response(to_json({"rows": how(desk, body.rows)}), media_type="application/json")
 
     @app.post("/sensors/{sensor}/predict", response_model=Answered)
     def predict(sensor: str, body: Rows) -> Response:

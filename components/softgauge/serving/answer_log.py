@@ -10,15 +10,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_json
+
 from softgauge.workspace import Workspace
 
 
 def append(workspace: Workspace, sensor: str, role: str, rows: list[dict[str, Any]]) -> None:
     now, folder = datetime.now(UTC), workspace.served(sensor)
     stamp = {"answered_at": now.isoformat(timespec="microseconds"), "role": role}
-    folder.mkdir(parents=True, exist_ok=True)
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{now:%F}.jsonl").open("ab", buffering=0) as file:  # one write, so that threads cannot interleave
-        file.write("".join(json.dumps(stamp | row) + "\n" for row in rows).encode())
+        file.write(b"".join(to_json(stamp | row) + b"\n" for row in rows))
 
 
 def latest(workspace: Workspace, sensor: str, most: int) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -87,4 +86,5 @@ def _block(column: Any) -> Any:
 
 
 def _without_nan(values: np.ndarray) -> list[float | None]:
-    return [None if math.isnan(value) else value for value in values.tolist()]
+    found: list[float | None] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+    return found

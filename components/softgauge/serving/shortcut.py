@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from softgauge.settings import Settings
 
 MOST_ROWS = 500
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?")
+_YEARS = frozenset(range(EARLIEST.year + 1, LATEST.year - 1))
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
 
@@ -96,7 +98,8 @@ class Shortcut:
             if any(tuple(row) != header for row in given):
                 raise Unusual
             places, numeric = self._places(header)
-            cells = np.array([np.fromiter(row.values(), object, len(header)) for row in given])
+            values = chain.from_iterable(row.values() for row in given)
+            cells = np.fromiter(values, object, len(given) * len(header)).reshape(len(given), -1)
         else:
             if given.index.nlevels > 1 or given.index.name:
                 raise Unusual
@@ -141,13 +144,13 @@ class Shortcut:
                 cell = datetime.fromisoformat(cell)
             except ValueError:
                 raise Unusual from None
-        if not isinstance(cell, datetime) or not EARLIEST.year < cell.year < LATEST.year - 1:  # NaT's year is NaN
+        if not isinstance(cell, datetime) or cell.year not in _YEARS:  # NaT's year is NaN
             raise Unusual
         if cell.tzinfo is None and self._source.timezone != "UTC":
             raise Unusual
         if isinstance(cell, pd.Timestamp):
             return cell.value // 1000 * 1000
-        return int((cell.replace(tzinfo=cell.tzinfo or UTC) - _EPOCH) // _MICROSECOND * 1000)
+        return int(((cell if cell.tzinfo else cell.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND * 1000)
 
     def _hold_to_limits(self, new: LiveRows) -> None:
         read = new.numbers[:, : len(self._lows)]
