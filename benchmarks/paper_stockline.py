@@ -23,7 +23,7 @@ NETWORKS = {
     "T = 1": (1, 2500, {}),
     "CNN alone": (1, 2500, {"layers": 0}),
     "LSTM alone": (72, 2500, {"channels": ()}),
-    "fast": (72, 1000, {}),  # overlapping windows teach less each, so it needs more of them
+    "fast": (72, 1200, {}),  # overlapping windows teach less each, so it needs more of them
 }
 
 
