@@ -52,7 +52,7 @@ def plot(walked: Walked, file: Path) -> None:
         absolute, signed = (
             e.mean(axis=1).groupby(period).mean().reindex(range(len(edges))) for e in (errors.abs(), errors)
         )
-        label = f"{name}: MAE {totals[name]['mae']:.3g}, {totals[name]['promotions']} promotions"
+        label = f"{name}: MAE {totals[name]['mae']:.3g}, promotions {totals[name]['promotions']}"
         for axes, means in ((size, absolute), (bias, signed)):
             axes.step(edges, means.fillna({len(edges) - 1: means.iloc[-2]}), where="post", color=colour, label=label)
         if name == "configured":
