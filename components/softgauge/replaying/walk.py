@@ -133,7 +133,8 @@ class _Walker:
             decision = "pass"
             if name == "configured":
                 rivals = {"challenger": challenger, "champion": policy.champion, "naive": naive}
-                verdict = judging.hold_contest(Job.at(self._folder), rivals, policy.contests).verdict
+                job = Job.at(self._folder)
+                verdict = judging.hold_contest(job, judging.open_holdout(job), rivals, policy.contests).verdict
                 decision, policy.contests = verdict.decision, policy.contests + verdict.tested
                 said.append(f"the gate says {decision}")
             if decision == "pass":

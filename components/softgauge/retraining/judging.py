@@ -40,9 +40,11 @@ class Contested:
     table: pd.DataFrame
 
 
-def hold_contest(job: Job, predictors: Mapping[str, Predictor], earlier_contests: int) -> Contested:
+def hold_contest(
+    job: Job, opened: tuple[Holdout, pd.DataFrame], predictors: Mapping[str, Predictor], earlier_contests: int
+) -> Contested:
     """`predictors` are by role. A retraining must beat the cheap fix, so its rivals are corrected as it is."""
-    kind, split, (holdout, earlier) = job.kind, job.get("split", Split), open_holdout(job)
+    kind, split, (holdout, earlier) = job.kind, job.get("split", Split), opened
     table, answers = job.table(since=moment(split.validation_from)), {}
     for role, predictor in predictors.items():
         if role != "naive" and _delay(predictor) != _delay(predictors["challenger"]):
@@ -69,7 +71,8 @@ def _delay(predictor: Predictor) -> float | None:
 
 def evaluate(folder: Path) -> None:
     job = Job.at(folder)
-    rivals, (holdout, _) = job.get("rivals", Rivals), open_holdout(job)
+    rivals, opened = job.get("rivals", Rivals), open_holdout(job)
+    holdout = opened[0]
     extent = {"holdout_rows": len(holdout.truth), "holdout_until": holdout.table["time"].iloc[-1].value}
     if fault := storage.fault_in_fresh_process(folder / "bundle"):
         verdict = Verdict(decision="fail", reasons=[f"Its bundle does not load in a fresh process. {fault}"])
@@ -80,7 +83,7 @@ def evaluate(folder: Path) -> None:
     predictors = {"challenger": storage.load(folder / "bundle")}
     predictors |= {role: registry.predictor(version) for role, version in rivals.comparable.items()}
     predictors["naive"] = storage.load(folder / "naive")
-    contested = hold_contest(job, predictors, rivals.earlier_contests)
+    contested = hold_contest(job, opened, predictors, rivals.earlier_contests)
     verdict, answers = contested.verdict, contested.answers
     if "champion" in predictors and _delay(predictors["champion"]) != _delay(predictors["challenger"]):
         verdict.reasons.append(

@@ -16,7 +16,6 @@ from softgauge.kinds.tabular.regression import (
     Refiner,
     Regression,
     TreeRefiner,
-    refiner_inputs,
     softened,
 )
 from softgauge.models.kernel import fit_kernel
@@ -120,7 +119,7 @@ def _examples(features: Features, training: Training, compact: bool) -> tuple[Fl
     require_examples(taught[sound])
     matrix = fewer = np.concatenate([design.matrix for design in designs])[sound]
     if designs[0].compact is not None:
-        fewer = np.concatenate([refiner_inputs(design, design.matrix[:, :0]) for design in designs])[sound]
+        fewer = np.concatenate([design.compact for design in designs if design.compact is not None])[sound]
     return matrix, fewer, change[sound], training.weights[taught][sound]
 
 
