@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint installs
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile
+
+installs:
+	PYTHON=$(PYTHON) tests/installs.sh
 
 lint: install
 	$(BIN)/ruff check .

@@ -126,6 +126,14 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.2)
+    return found
+
+
 def seconds(run):
     began = time.perf_counter()
     run()

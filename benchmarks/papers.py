@@ -16,6 +16,7 @@ from softgauge.contest import tuning, workers
 from softgauge.contest.fitting import Material, Plan
 from softgauge.contest.folds import Recency
 from softgauge.contest.split import plan_split
+from softgauge.contest.studies import Logbook
 from softgauge.contest.watch import Searching
 from softgauge.models.watch import UPDATES_PER_STEP
 
@@ -73,7 +74,9 @@ class Problem:
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
             effort, here = tuning.Effort(math.inf, trials), workers.Workers.here(material)
-            winner, _ = tuning.tune(list(material.candidates), material, effort, 0, Path(folder), here)
+            winner, _ = tuning.tune(
+                list(material.candidates), material, effort, 0, Logbook.in_folder(Path(folder)), here
+            )
         model = material.refit(winner)
         return model, time.process_time() - began
 

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import time
 from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pytest
 
 from softgauge import scaffold
 from softgauge.registry.versions import Registry
+from softgauge.scratch import scratch
 from softgauge.workspace import Workspace
 from softgauge_flows.cli import main
 
@@ -81,15 +81,15 @@ class Plant:
 
     def retrain(self, sensor, candidates=("ridge",), trials=4, **search):
         """The flow's own line with its tasks called directly, which saves each test Prefect's start."""
-        from softgauge.retraining.preparing import job_folder
-        from softgauge_flows.retrain import run_line
+        from softgauge.retraining.job import Job, Result
+        from softgauge.retraining.preparing import snapshot
+        from softgauge_flows.line import run_line
 
-        return run_line(
-            lambda step, *arguments: step(*arguments),
-            job_folder(self.workspace, sensor),
-            {"trials": trials, "workers": 1, **search},
-            [*candidates],
-        )
+        brief = snapshot(self.root, sensor, {"trials": trials, "workers": 1, **search}, [*candidates])
+        if isinstance(brief, Result):
+            return brief
+        with scratch(self.workspace) as folder:
+            return run_line(lambda step, *arguments: step(*arguments), Job.at(folder), brief)
 
     def registry(self, sensor):
         return Registry(self.workspace, sensor)
@@ -97,14 +97,6 @@ class Plant:
     def aliases(self, sensor):
         found = self.run("status", sensor)[sensor]
         return found["champion"], found["challenger"]
-
-
-def wait_for(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.25)
-    return found
 
 
 def is_alive(process):

@@ -12,6 +12,7 @@ from common import prepared, starter_limits, stored_form
 from fitted import PLANTS, export, fit, trained
 from softgauge.contest.fitting import Material, Plan
 from softgauge.contest.folds import Recency
+from softgauge.contest.studies import Logbook
 from softgauge.contest.tuning import Effort, tune
 from softgauge.contest.workers import Workers
 from softgauge.data.screening import screen
@@ -85,7 +86,7 @@ def test_a_seed_repeats_under_trials(plant, tmp_path):
 
     def search(seed, folder):
         effort, here = Effort(math.inf, 6), Workers.here(material)
-        winner, trials = tune(["ridge", "kernel"], material, effort, seed, tmp_path / folder, here)
+        winner, trials = tune(["ridge", "kernel"], material, effort, seed, Logbook.in_folder(tmp_path, folder), here)
         return winner, [trial.model_dump(exclude={"seconds", "elapsed"}) for trial in trials]
 
     first = search(7, "a")

@@ -8,7 +8,8 @@ from contextlib import closing
 
 import psutil
 
-from plant import is_alive, wait_for
+from common import wait_for
+from plant import is_alive
 
 STEPS = ["collect", "snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
 CHEAP = ("--candidate", "ridge", "--trials", 2)

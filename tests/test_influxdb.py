@@ -7,8 +7,7 @@ import httpx
 import pytest
 from pandas.testing import assert_frame_equal
 
-from common import free_port
-from plant import wait_for
+from common import free_port, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("influxd"), reason="InfluxDB is not installed")
 LOGIN = ("reader", "a test password")

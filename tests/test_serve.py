@@ -11,8 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import softgauge
 from browser import needs_browser, open_page
-from common import as_records, serving
-from plant import wait_for
+from common import as_records, serving, wait_for
 from softgauge.monitoring.health import check
 from softgauge.service.desk import Desk
 from softgauge.service.metrics import Metrics

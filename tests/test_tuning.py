@@ -7,13 +7,14 @@ import numpy as np
 import psutil
 import pytest
 
-from common import prepared
-from plant import is_alive, wait_for
+from common import prepared, wait_for
+from plant import is_alive
 from softgauge.contest import workers
 from softgauge.contest.fitting import Bounds, Plan
 from softgauge.contest.folds import Recency
 from softgauge.contest.forgetting import choose_recency
 from softgauge.contest.split import NothingUnseen, plan_split
+from softgauge.contest.studies import Logbook
 from softgauge.contest.tuning import Effort, tune
 from softgauge.contest.workers import Workers
 from softgauge.errors import Refused
@@ -27,7 +28,8 @@ def strand():
 
 
 def search(material, folder, trials, names=("ridge",), seconds=math.inf, crew=None, **hooks):
-    return tune(names, material, Effort(seconds, trials), 0, folder, crew or Workers.here(material), **hooks)
+    logbook = Logbook.in_folder(folder)
+    return tune(names, material, Effort(seconds, trials), 0, logbook, crew or Workers.here(material), **hooks)
 
 
 def test_an_interrupted_search_keeps_its_finished_trials_and_repeats_none(strand, tmp_path):
@@ -40,7 +42,7 @@ def test_an_interrupted_search_keeps_its_finished_trials_and_repeats_none(strand
 
     with pytest.raises(KeyboardInterrupt):
         search(strand[3], tmp_path, 9, on_trial=dies_after_the_third)
-    with (tmp_path / "journal.log").open("ab") as journal:
+    with (tmp_path / "search/journal.log").open("ab") as journal:
         journal.write(b'{"op_code": 8, "half a li')
     _, trials = search(strand[3], tmp_path, 9, on_trial=seen.append)
     assert trials == seen

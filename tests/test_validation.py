@@ -79,6 +79,18 @@ def test_any_gx_row_rule_sets_rows_aside():
         (rules.rule("expect_column_values_to_be_betwen", "", column="box_01"), "Did you mean"),
         (rules.rule("expect_column_values_to_be_between", "", column="box_01", minimum=1), "is not valid"),
         (rules.between("box_01", "5", None, ""), "in quotes"),
+        (rules.between("time", 5, None, ""), "with its zone"),
+        (rules.rule("expect_column_values_to_match_regex", "", column="box_01", regex="("), "is not valid"),
+        (
+            rules.rule(
+                "expect_column_values_to_not_be_null",
+                "",
+                column="box_01",
+                row_condition="bx > 1",
+                condition_parser="pandas",
+            ),
+            "cannot be evaluated.*bx",
+        ),
     ],
 )
 def test_a_broken_rule_is_named_not_dropped(rule, message):

@@ -1,4 +1,4 @@
-"""Names for the array types used throughout, and two ways to take part of some rows."""
+"""Names for the array types used throughout, and small sums that many parts need."""
 
 from typing import Any
 
@@ -10,6 +10,12 @@ Complex = NDArray[np.complexfloating[Any, Any]]
 Ints = NDArray[np.integer[Any]]
 Texts = NDArray[np.object_]
 Mask = NDArray[np.bool_]
+
+
+def rmse_of(errors: Floats) -> float:
+    """Over the rows that are whole."""
+    answered = errors[np.isfinite(errors).all(axis=1)]
+    return float(np.sqrt(np.mean(answered**2))) if len(answered) else np.nan
 
 
 def in_parts(asked: Ints, most: int) -> list[Ints]:

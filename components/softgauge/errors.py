@@ -1,5 +1,6 @@
 """Errors meant for the user: what happened, and what to do about it."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -21,6 +22,11 @@ class Refused(SoftgaugeError):
 
 class Fault(SoftgaugeError):
     """Something that should be sound is broken."""
+
+
+def without_logins(text: str) -> str:
+    """For text that may hold an address with a user and a password."""
+    return re.sub(r"//[^/\s]*@", "//", text)
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

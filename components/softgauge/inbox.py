@@ -16,8 +16,9 @@ from pydantic import BaseModel, TypeAdapter
 from softgauge.catalog import read_sensor
 from softgauge.data.partitions import partitions
 from softgauge.errors import Refused
+from softgauge.files import written_whole
 from softgauge.sensor import Sensor
-from softgauge.workspace import Workspace, written_whole
+from softgauge.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,7 @@ def collect(workspace: Workspace, sensor: Sensor) -> list[str]:
     from softgauge.data.ingest import ingest
 
     refused = []
-    with workspace.lock(f"inbox-{sensor.name}"):
+    with workspace.lock(f"inbox-{sensor.name}", this_machine_only=True):
         files, seen = waiting(workspace, sensor.name), _read_seen(workspace, sensor.name)
         seen = {file.name: seen[file.name] for file in files if file.name in seen}
         done = {file for file in files if seen.get(file.name) == Seen(stamp=_stamp(file))}

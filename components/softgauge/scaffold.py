@@ -11,12 +11,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from softgauge.catalog import read_sensor_file
-from softgauge.data import snapshots
+from softgauge.data import dvc_store, snapshots
 from softgauge.data.suite import starter_suite
 from softgauge.errors import Refused, name_some
+from softgauge.files import written_whole
 from softgauge.privacy import TELEMETRY_OFF
 from softgauge.sensor import Sensor
-from softgauge.workspace import GENERATED, WORK_POOL, Workspace, written_whole
+from softgauge.workspace import GENERATED, WORK_POOL, Workspace
 
 STARTERS = Path(__file__).parent / "starters"
 
@@ -38,7 +39,8 @@ def init(folder: Path) -> Workspace:
     workspace.mlruns.mkdir(parents=True)
     with (workspace.root / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write("\n" * bool(ignored.tell()) + _NOT_FOR_GIT)
-    snapshots.start_versioning(workspace)
+    dvc_store.create(workspace)
+    snapshots.commit(workspace)
     for starter in sorted(STARTERS.glob("*.toml")):
         add(workspace, starter)
     return workspace

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pandas as pd
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from softgauge.errors import suggest
+from softgauge.errors import Refused, suggest
 
 
 def _known_zone(name: str) -> str:
@@ -54,7 +54,7 @@ Duration = Annotated[str, AfterValidator(positive_duration)]
 
 
 class Section(BaseModel):
-    """A table of a sensor file. An unknown key is an error, since a misspelt one would silently do nothing."""
+    """A table of a settings file. An unknown key is an error, since a misspelt one would silently do nothing."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -65,6 +65,21 @@ class Section(BaseModel):
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
         return given
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise Refused(" ".join(map(_describe, error.errors()))) from None
+
+
+def _describe(error: Any) -> str:
+    where = ".".join(map(str, error["loc"]))
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] not in {"value_error", "missing"}:
+        message += f", not {error['input']!r}"
+    return f"{where}: " * bool(where) + str(message) + "." * (message[-1] not in ".?")
 
 
 DateOrder = Literal["day-first", "month-first", "year-first"]

@@ -1,19 +1,25 @@
-"""Where a plant's files are, and the lock that orders their writers."""
+"""Where a plant's files are, and the locks that order their writers."""
 
 from __future__ import annotations
 
 import logging
 import os
 import re
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
 from softgauge.errors import Refused, suggest
+from softgauge.shelf import FolderShelf, Shelf
+
+if TYPE_CHECKING:
+    from softgauge.cluster.database import Database
+    from softgauge.cluster.settings import Cluster
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,10 @@ GENERATED = (".softgauge", "inbox", "mlruns", "reports", "served", "set-aside", 
 class Workspace:
     root: Path
 
+    def __post_init__(self) -> None:
+        if found := re.search(r"\?|%[0-9A-Fa-f]{2}", str(self.root)):  # MLflow would open a database somewhere else
+            raise Refused(f"A workspace's path cannot hold {found[0]!r}, as {self.root} does.", "Rename the folder.")
+
     @classmethod
     def find(cls, folder: str | Path | None = None) -> Workspace:
         root = Path(folder or os.environ.get("SOFTGAUGE_WORKSPACE") or ".").expanduser().resolve()
@@ -37,6 +47,34 @@ class Workspace:
                 "Name one with --workspace, or make one with `softgauge init DIR`.",
             )
         return cls(root)
+
+    @property
+    def cluster_file(self) -> Path:
+        return self.root / "cluster.toml"
+
+    @cached_property
+    def cluster(self) -> Cluster | None:
+        if not self.cluster_file.exists():
+            return None
+        from softgauge.cluster.settings import Cluster
+
+        return Cluster.read(self.cluster_file)
+
+    @cached_property
+    def database(self) -> Database | None:
+        if self.cluster is None:
+            return None
+        from softgauge.cluster.database import Database
+
+        return Database(self.cluster.database)
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.database or FolderShelf(self.state())
+
+    @property
+    def data_pointer(self) -> Path:
+        return self.root / "data.dvc"
 
     @property
     def data(self) -> Path:
@@ -51,8 +89,12 @@ class Workspace:
         return self.root / "mlruns"
 
     @property
+    def mlflow_database(self) -> Path:
+        return self.mlruns / "mlflow.db"
+
+    @property
     def mlflow_uri(self) -> str:
-        return f"sqlite:///{self.mlruns / 'mlflow.db'}"
+        return f"sqlite:///{self.mlflow_database}"
 
     @property
     def artifact_uri(self) -> str:
@@ -94,6 +136,9 @@ class Workspace:
     def served(self, sensor: str) -> Path:
         return self.root / "served" / sensor
 
+    def report(self, sensor: str, version: int) -> Path:
+        return self.reports / f"{sensor}-{version}.html"
+
     def replay_plot(self, sensor: str) -> Path:
         return self.reports / f"{sensor}-replay.png"
 
@@ -101,33 +146,39 @@ class Workspace:
         return sorted(file.stem for file in (self.root / "sensors").glob("*.toml") if SENSOR_NAME.fullmatch(file.stem))
 
     def require(self, sensor: str) -> None:
-        if sensor not in self.sensors():
+        if not (SENSOR_NAME.fullmatch(sensor) and self.sensor_file(sensor).exists()):
             raise Refused(f"{self.root} has no sensor {sensor!r}.", suggest(sensor, self.sensors()))
 
     @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Queue for sole use of `name`. The system frees the lock when its holder dies."""
-        lock = FileLock(self.state("locks") / f"{name}.lock", is_singleton=True)
-        try:
-            lock.acquire(timeout=2)
-        except Timeout:
-            log.info("Waiting for another softgauge process that holds the %s lock", name)
-            lock.acquire()
-        try:
+    def lock(self, name: str, this_machine_only: bool = False) -> Iterator[None]:
+        """Queue for sole use of `name`, on every machine of a cluster. A lock is freed when its holder dies."""
+        with ExitStack() as held:
+            if not self._acquire(held, name, this_machine_only, patience=2):
+                log.info("Waiting for another softgauge process that holds the %s lock", name)
+                self._acquire(held, name, this_machine_only, patience=-1)
             yield
-        finally:
-            lock.release()
 
+    @contextmanager
+    def lock_if_free(self, name: str, this_machine_only: bool = False) -> Iterator[bool]:
+        with ExitStack() as held:
+            yield self._acquire(held, name, this_machine_only, patience=0.2)
 
-@contextmanager
-def written_whole(path: Path, drafts: Path | None = None) -> Iterator[Path]:
-    """Yield a draft's path, and move it to `path` only once it is complete and on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = (drafts or path.parent) / f".{uuid.uuid4().hex}{path.suffix}"
-    try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    def confirm_locks(self) -> None:
+        """Before a write that others must not race: a broken connection takes a cluster's locks with it."""
+        if self.database:
+            self.database.confirm()
+
+    def _acquire(self, held: ExitStack, name: str, this_machine_only: bool, patience: float) -> bool:
+        """`patience` is in seconds, or -1 for no end."""
+        with ExitStack() as taken:
+            if self.database and not this_machine_only:
+                if not taken.enter_context(self.database.lock(name, patience)):
+                    return False
+            else:
+                try:
+                    file = FileLock(self.state("locks") / f"{name}.lock", is_singleton=True)
+                    taken.enter_context(file.acquire(timeout=patience))
+                except Timeout:
+                    return False
+            held.push(taken.pop_all())
+        return True

@@ -13,20 +13,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
+from urllib.parse import urlsplit
 
 from softgauge.errors import Fault
 from softgauge.workspace import Workspace
+from softgauge_flows.prefect_store import store_settings
 
-
-def own_database(workspace: Workspace) -> dict[str, str]:
-    """The settings under which Prefect keeps its records in the workspace."""
-    return {
-        "PREFECT_HOME": str(workspace.state("prefect")),
-        "PREFECT_SERVER_DATABASE_TIMEOUT": "60",  # several runs may share the file
-        "PREFECT_SERVER_DATABASE_CONNECTION_TIMEOUT": "60",
-    }
+PREFECT_LOGIN = "PREFECT_SERVER_API_AUTH_STRING"
 
 
 def without_proxy(host: str) -> dict[str, str]:
@@ -35,34 +28,33 @@ def without_proxy(host: str) -> dict[str, str]:
     return {"no_proxy": f"{listed},{host}" if listed else host}
 
 
-def serving_lock(workspace: Workspace) -> FileLock:
-    return FileLock(workspace.state("locks") / "up.lock")
-
-
 def serving_file(workspace: Workspace) -> Path:
     return workspace.state() / "up.json"
 
 
 def _join_running_servers(workspace: Workspace) -> None:
     """While `softgauge up` runs, a command's events must reach its automations, which only its own API feeds."""
-    try:
-        serving_lock(workspace).acquire(timeout=0).lock.release()
-    except Timeout:
-        # Where the server wants a login that this shell lacks, the embedded API still reaches the same database.
-        if serving_file(workspace).exists():
-            found = json.loads(serving_file(workspace).read_bytes())
-            os.environ.setdefault("SOFTGAUGE_MLFLOW_UI", found["mlflow"])
-            if not found["login"] or os.environ.get("PREFECT_API_AUTH_STRING"):
-                os.environ.update(own_database(workspace), **without_proxy("127.0.0.1"), PREFECT_API_URL=found["api"])
+    if not serving_file(workspace).exists():
+        return
+    with workspace.lock_if_free("up", this_machine_only=True) as has_ended:
+        if has_ended:
+            return
+    found = json.loads(serving_file(workspace).read_bytes())
+    os.environ.setdefault("SOFTGAUGE_MLFLOW_UI", found["mlflow"])
+    # Where the server wants a login that this shell lacks, the embedded API still reaches the same database.
+    if not found["login"] or os.environ.get("PREFECT_API_AUTH_STRING"):
+        direct = without_proxy(urlsplit(found["api"]).hostname or "")
+        os.environ.update(store_settings(workspace), **direct, PREFECT_API_URL=found["api"])
 
 
 @contextmanager
 def prefect_api(workspace: Workspace) -> Iterator[None]:
     """Use PREFECT_API_URL, or `up`'s server, or else one of our own. Enter before Prefect is first imported."""
-    os.environ.setdefault(
-        "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL"
-    )  # we print progress and errors ourselves
+    # We print progress and errors ourselves.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     if not os.environ.get("PREFECT_API_URL"):
+        if login := os.environ.get(PREFECT_LOGIN):  # which `up`'s server asks for, and so will ours
+            os.environ.setdefault("PREFECT_API_AUTH_STRING", login)
         _join_running_servers(workspace)
     if url := os.environ.get("PREFECT_API_URL"):
         _check_reachable(url)
@@ -71,7 +63,7 @@ def prefect_api(workspace: Workspace) -> Iterator[None]:
         return
 
     log_file = workspace.state("logs") / "embedded.log"
-    os.environ.update(own_database(workspace), **without_proxy("127.0.0.1"))
+    os.environ.update(store_settings(workspace), **without_proxy("127.0.0.1"))
     with socket.create_server(("127.0.0.1", 0)) as listener, log_file.open("wb") as log:
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         server = subprocess.Popen(

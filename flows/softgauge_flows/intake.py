@@ -4,7 +4,7 @@ import logging
 
 from softgauge import inbox
 from softgauge.catalog import read_sensor
-from softgauge.data import influxdb
+from softgauge.data import influxdb, snapshots
 from softgauge.workspace import Workspace
 from softgauge_flows.notices import notify
 
@@ -12,6 +12,7 @@ from softgauge_flows.notices import notify
 def collect(workspace: str, sensor: str) -> None:
     root = Workspace.find(workspace)
     described = read_sensor(root, sensor)
+    snapshots.catch_up(root)
     for refusal in inbox.collect(root, described):
         notify("data-refused", sensor, refusal)
     if described.settings.influxdb:

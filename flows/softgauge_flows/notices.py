@@ -12,7 +12,7 @@ from prefect import Flow, State
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 
-from softgauge.errors import SoftgaugeError
+from softgauge.failures import explained
 from softgauge.monitoring.cooldown import is_due
 from softgauge.workspace import Workspace
 
@@ -43,7 +43,7 @@ def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
 
 def report_failure(workspace: Workspace, sensor: str, flow: str, error: Exception) -> str:
     """For flows that run every minute or hour, and so must not repeat themselves each time. Returns the message."""
-    message = f"{sensor}: {error if isinstance(error, SoftgaugeError) else repr(error)}"
+    message = f"{sensor}: {explained(error, workspace.root) or repr(error)}"
     if sensor in workspace.sensors() and is_due(workspace, sensor, f"{flow}-failed", timedelta(hours=24)):
         notify("run-failed", sensor, message)
     return message

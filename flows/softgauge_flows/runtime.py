@@ -8,56 +8,84 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
 from typing import Any, TypeVar, cast
 from uuid import UUID
 
-from prefect import get_client, task
+from prefect import Task, get_client, task
 from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterEndTime, FlowRunFilterId
+from prefect.client.schemas.objects import TaskRun
+from prefect.client.schemas.sorting import TaskRunSort
+from prefect.context import FlowRunContext, TaskRunContext
 from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
+from prefect.states import Crashed
+
+from softgauge.errors import without_logins
 
 T = TypeVar("T")
 
 RECORDING_SECONDS = 15
-PAGE = 200
+
+
+def as_task(sensor: str, step: Callable[..., T]) -> Task[..., T]:
+    """Never cached: its arguments are paths, whose content changes."""
+    return task(task_run_name=f"{sensor}: {step.__name__}", cache_policy=NO_CACHE, persist_result=False)(step)
 
 
 class Tasks:
     def __init__(self) -> None:
-        self.started = 0
+        self.ended: set[UUID] = set()
 
     def run(self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
-        """Run a plain function as a task. Never cached: its arguments are paths, whose content changes."""
-        self.started += 1
-        name = f"{sensor}: {step.__name__}"
-        return task(task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(step)(*arguments)
+        state = as_task(sensor, step)(*arguments, return_state=True)
+        self.ended.add(cast(UUID, state.state_details.task_run_id))
+        return cast(T, state.result())
 
     def await_records(self) -> None:
         """Task states reach the server as events, some time after the task has ended."""
-        own = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id]))
-        deadline = time.monotonic() + RECORDING_SECONDS
+        own, deadline = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run.id])), time.monotonic() + RECORDING_SECONDS
         with get_client(sync_client=True) as client:
             while time.monotonic() < deadline:
-                offsets = range(0, self.started, PAGE)
-                pages = (client.read_task_runs(flow_run_filter=own, limit=PAGE, offset=at) for at in offsets)
-                if sum(bool(run.state and run.state.is_final()) for page in pages for run in page) >= self.started:
+                runs: list[TaskRun] = []
+                while page := client.read_task_runs(flow_run_filter=own, sort=TaskRunSort.ID_DESC, offset=len(runs)):
+                    runs += page
+                unended = {run.id for run in runs if not (run.state and run.state.is_final())}
+                if self.ended <= {run.id for run in runs} - unended:
+                    for lost in unended:
+                        client.set_task_run_state(lost, Crashed(message="Its Dask worker stopped."), force=True)
                     return
                 time.sleep(0.05)
 
 
 @contextmanager
 def recorded_tasks() -> Iterator[Tasks]:
-    """Also sends softgauge's own log to the run's page."""
-    logger, handler, tasks = logging.getLogger("softgauge"), APILogHandler(), Tasks()
+    log_to_prefect()
+    yield (tasks := Tasks())
+    tasks.await_records()
+
+
+@cache
+def log_to_prefect() -> None:
+    """Send softgauge's own log to the page of the run, if any, that it comes from."""
+    logger, handler = logging.getLogger("softgauge"), APILogHandler()
+    handler.addFilter(lambda record: bool(FlowRunContext.get() or TaskRunContext.get()))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
-    try:
-        yield tasks
-    finally:
-        logger.removeHandler(handler)
-    tasks.await_records()
+
+
+def forget_runs(before: datetime, dry_run: bool) -> int:
+    """Delete the runs that ended earlier, with their tasks, logs and artifacts. Returns how many."""
+    old = FlowRunFilter(end_time=FlowRunFilterEndTime(before_=before))
+    with get_client(sync_client=True) as client:
+        count, body = client.count_flow_runs(flow_run_filter=old), {"flow_runs": old.model_dump(mode="json")}
+        route: Any = "/flow_runs/bulk_delete"  # the client has no method for it
+        while not dry_run and client.request("POST", route, json=body).json()["deleted"]:
+            pass
+    return count
 
 
 def named_for_sensors(verb: str) -> Callable[[], str]:
@@ -80,8 +108,7 @@ class Progress:
 
 def link_to_mlflow(sensor: str, version: int) -> str:
     tracking = os.environ.get("MLFLOW_TRACKING_URI", "")
-    # Without any user and password in the address: a link is shown to everyone.
-    server = re.sub(r"//[^/]*@", "//", tracking) if tracking.startswith("http") else "http://127.0.0.1:5000"
+    server = without_logins(tracking) if tracking.startswith("http") else "http://127.0.0.1:5000"
     return f"{os.environ.get('SOFTGAUGE_MLFLOW_UI', server).rstrip('/')}/#/models/{sensor}/versions/{version}"
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softgauge.arrays import Floats, Mask
-from softgauge.contest.fitting import Material, Member, Plan, Winner, rmse_of, typical
+from softgauge.arrays import Floats, Mask, rmse_of
+from softgauge.contest.fitting import Material, Member, Plan, Winner, typical
 from softgauge.serving.intervals import half_widths
 
 PICKS = 16

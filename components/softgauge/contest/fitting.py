@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from softgauge.arrays import Floats, Mask
+from softgauge.arrays import Floats, Mask, rmse_of
 from softgauge.contest import folds
 from softgauge.contest.folds import Fold, Recency
 from softgauge.contest.split import Split
@@ -91,11 +91,6 @@ def typical(errors: Sequence[float] | Floats) -> float:
     """The geometric mean: a fold with one wild excursion counts no more than a calm one."""
     known = np.asarray(errors)[np.isfinite(errors)]
     return float(np.exp(np.log(np.maximum(known, 1e-300)).mean())) if len(known) else math.nan
-
-
-def rmse_of(residuals: Floats) -> float:
-    answered = residuals[np.isfinite(residuals).all(axis=1)]
-    return float(np.sqrt(np.mean(answered**2))) if len(answered) else math.nan
 
 
 @dataclass(frozen=True)

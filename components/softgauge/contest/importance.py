@@ -5,6 +5,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
+from softgauge.arrays import rmse_of
 from softgauge.contest.scores import Holdout
 from softgauge.serving.predictor import Predictor
 
@@ -25,8 +26,7 @@ def importance(predictor: Predictor, table: pd.DataFrame, holdout: Holdout) -> d
     shifted = table.iloc[np.roll(np.arange(len(table)), len(table) * 3 // 7)].reset_index(drop=True)
 
     def rmse(rows: pd.DataFrame) -> float:
-        squared = holdout.errors(holdout.match(predictor.score(rows, since))) ** 2
-        return float(np.sqrt(np.nanmean(squared))) if np.isfinite(squared).any() else 0.0
+        return float(np.nan_to_num(rmse_of(holdout.errors(holdout.match(predictor.score(rows, since))))))
 
     if not (usual := rmse(table)):
         return {}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Floats, Ints, rmse_of
 from softgauge.contest.comparison import compare
 from softgauge.contest.gate import Measure
 from softgauge.rows import Rows
@@ -91,7 +91,7 @@ class Holdout:
         if not answered.any():
             return Scores()
         squared = (errors[answered] ** 2).mean(axis=1)
-        rmse = float(np.sqrt(squared.mean()))
+        rmse = rmse_of(errors)
         spread = compare(squared, np.full(len(squared), squared.mean()), self.unit[answered], tail=0.025)
         lower, upper = (self.values(answers, bound)[answered] for bound in ("lower", "upper"))
         within = (lower <= self.truth[answered]) & (self.truth[answered] <= upper)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import optuna
+from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
-from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 from pydantic import BaseModel
 
@@ -18,9 +22,14 @@ from softgauge.contest.blending import Finished
 from softgauge.contest.fitting import Attempt, Member, typical
 from softgauge.contest.watch import Length
 from softgauge.sensor import Candidate, Choice, Range, Space
+from softgauge.shelf import FolderShelf, Shelf, Stocked
+from softgauge.workspace import Workspace
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "fail": TrialState.FAIL}
 RANDOM_TRIALS = 5  # before the sampler starts to learn
+BLENDED_TRIALS = 12  # of each candidate
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class TrialRecord(BaseModel):
@@ -37,7 +46,7 @@ class TrialRecord(BaseModel):
     failure: str
 
 
-class _HeldBySensorLock(BaseJournalFileLock):
+class _HeldBySensorLock:
     """One run at a time holds a sensor. Optuna's own lock file would outlive a killed run, and stall the next."""
 
     def acquire(self) -> bool:
@@ -47,21 +56,72 @@ class _HeldBySensorLock(BaseJournalFileLock):
         pass
 
 
-def open_journal(folder: Path) -> JournalStorage:
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    if (journal := folder / "journal.log").exists():  # a killed run may have left half a line
-        with journal.open("rb+") as file:
-            file.truncate(file.read().rfind(b"\n") + 1)
-    return JournalStorage(JournalFileBackend(str(journal), lock_obj=_HeldBySensorLock()))
+@dataclass(frozen=True)
+class Logbook:
+    """One search's record: its studies in Optuna's storage, and what Optuna has no place for on a shelf."""
+
+    storage: BaseStorage
+    shelf: Shelf
+    name: str  # its folder on the shelf, and the start of its studies' names
+
+    @classmethod
+    def in_folder(cls, root: Path, name: str = "search") -> Logbook:
+        (journal := root / name / "journal.log").parent.mkdir(parents=True, exist_ok=True)
+        if journal.exists():  # a killed run may have left half a line
+            with journal.open("rb+") as file:
+                file.truncate(file.read().rfind(b"\n") + 1)
+        backend = JournalFileBackend(str(journal), lock_obj=_HeldBySensorLock())  # type: ignore[arg-type]
+        return cls(JournalStorage(backend), FolderShelf(root), name)
+
+    @classmethod
+    def of(cls, workspace: Workspace, name: str) -> Logbook:
+        if workspace.database is None:
+            return cls.in_folder(workspace.state(), name)
+        with workspace.lock("optuna"):  # two machines must not both create the tables
+            return cls(_database_storage(workspace.database.sqlalchemy_url("optuna")), workspace.shelf, name)
+
+    @classmethod
+    def forget_in(cls, workspace: Workspace, name: str) -> None:
+        """Without reading its journal, which may be long."""
+        (cls.of(workspace, name) if workspace.database else cls(InMemoryStorage(), workspace.shelf, name)).forget()
+
+    def get(self, file: str) -> bytes | None:
+        return self.shelf.get(f"{self.name}/{file}")
+
+    def put(self, file: str, content: bytes) -> None:
+        self.shelf.put(f"{self.name}/{file}", content)
+
+    def forget(self) -> None:
+        """The studies first: a study's finished trials must have their files."""
+        if isinstance(self.storage, RDBStorage):
+            for study in optuna.get_all_study_names(self.storage):
+                if study.startswith(f"{self.name}/"):
+                    optuna.delete_study(study_name=study, storage=self.storage)
+        self.shelf.remove(f"{self.name}/journal.log")
+        self.shelf.remove(self.name)
+
+
+def searches(workspace: Workspace, sensor: str = "") -> dict[str, list[Stocked]]:
+    """What each kept search has on the shelf, by its name: trials/SENSOR/DIGEST."""
+    found = defaultdict(list)
+    for stocked in workspace.shelf.below(f"trials/{sensor}".rstrip("/")):
+        found[stocked.name.rpartition("/")[0]].append(stocked)
+    return found
+
+
+@cache
+def _database_storage(url: str) -> RDBStorage:
+    return RDBStorage(url, engine_kwargs={"pool_size": 1, "pool_pre_ping": True})
 
 
 class Study:
-    """`inherited` are the parameters that it does not search. Its residuals are kept in `folder`, for the blend."""
+    """`inherited` are the parameters that it does not search. The best trials' residuals are kept, for the blend."""
 
-    def __init__(self, candidate: Candidate, inherited: Space, storage: JournalStorage, folder: Path) -> None:
-        self.candidate, self._folder = candidate, folder
+    def __init__(self, candidate: Candidate, inherited: Space, logbook: Logbook) -> None:
+        self.candidate, self._logbook = candidate, logbook
         self.space = {name: dimension for name, dimension in candidate.space.items() if name not in inherited}
-        self._study = optuna.create_study(study_name=candidate.name, storage=storage, load_if_exists=True)
+        name = f"{logbook.name}/{candidate.name}"
+        self._study = optuna.create_study(study_name=name, storage=logbook.storage, load_if_exists=True)
         for orphan in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):  # left by a killed run
             self._study.tell(orphan.number, state=TrialState.FAIL)
         ended = (trial for trial in self._study.get_trials(deepcopy=False) if trial.state.is_finished())
@@ -74,7 +134,7 @@ class Study:
 
     @property
     def best(self) -> TrialRecord | None:
-        return min((r for r in self.records if r.rmse is not None), key=lambda r: r.rmse or 0.0, default=None)
+        return next(iter(self._ranked()), None)
 
     @property
     def error(self) -> float:
@@ -114,26 +174,32 @@ class Study:
             **{name: getattr(attempt, name) for name in ("state", "seconds", "lengths", "curve", "failure")},
         )
         if complete:
-            np.savez(self._file(number), np.concatenate(attempt.degraded), *attempt.residuals, *attempt.corrected)
+            np.savez(arrays := BytesIO(), np.concatenate(attempt.degraded), *attempt.residuals, *attempt.corrected)
+            self._logbook.put(self._file(number), arrays.getvalue())
         elif record.errors and math.isfinite(so_far := typical(attempt.errors)):
             trial.report(so_far, len(record.errors))  # the sampler ranks pruned trials by how far they got
         trial.set_user_attr("record", record.model_dump(mode="json"))
         self._study.tell(trial, record.rmse, _STATES[attempt.state])
         self.records.append(record)
+        for overtaken in self._ranked()[BLENDED_TRIALS:][:1] if complete else ():
+            self._logbook.shelf.remove(f"{self._logbook.name}/{self._file(overtaken.number)}")
         return record
 
-    def finished(self, most: int) -> list[Finished]:
+    def finished(self) -> list[Finished]:
         """The best trials."""
         found = []
-        for record in sorted((r for r in self.records if r.rmse is not None), key=lambda r: r.rmse or 0.0)[:most]:
-            with np.load(self._file(record.number)) as arrays:
+        for record in self._ranked()[:BLENDED_TRIALS]:
+            with np.load(BytesIO(self._logbook.get(self._file(record.number)) or b"")) as arrays:
                 degraded, *residuals = arrays.values()
             member = Member(candidate=record.candidate, params=record.params, lengths=record.lengths)
             found.append(Finished(member, residuals[: len(record.errors)], residuals[len(record.errors) :], degraded))
         return found
 
-    def _file(self, number: int) -> Path:
-        return self._folder / f"{self.candidate.name}-{number}.npz"
+    def _ranked(self) -> list[TrialRecord]:
+        return sorted((r for r in self.records if r.rmse is not None), key=lambda r: (r.rmse, r.number))
+
+    def _file(self, number: int) -> str:
+        return f"{self.candidate.name}-{number}.npz"
 
 
 def _distribution(dimension: Range | Choice) -> optuna.distributions.BaseDistribution:

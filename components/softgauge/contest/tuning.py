@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import math
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
-from pathlib import Path
 
 from softgauge.contest.blending import blend
 from softgauge.contest.fitting import Attempt, Bounds, Material, Plan, Winner
 from softgauge.contest.folds import Recency
 from softgauge.contest.forgetting import choose_recency
-from softgauge.contest.studies import Study, TrialRecord, open_journal
+from softgauge.contest.studies import Logbook, Study, TrialRecord
 from softgauge.contest.watch import HOPELESS
 from softgauge.contest.workers import Workers
 from softgauge.errors import Refused
-from softgauge.workspace import written_whole
 
 # For each parameter that a candidate searches.
 MOST_TRIALS = 10  # under a time budget: more would fit the folds' noise
@@ -27,7 +24,6 @@ HEAD_START_TRIALS = 4  # of a candidate that others build on, before they begin
 RECENCY_SHARE, HEAD_START_SHARE, TRIAL_SHARE = 0.3, 0.25, 0.3
 PREFERENCE = 6  # a candidate with 10 % more error gets 1.1 ** -6, about half, of the leader's effort
 FEWEST_AHEAD = 4  # trials under way when they are counted, so that up to four cores give the same model as one
-BLENDED_TRIALS = 12  # of each candidate
 
 
 @dataclass(frozen=True)
@@ -48,36 +44,32 @@ def tune(
     material: Material,
     effort: Effort,
     seed: int,
-    folder: Path,
+    logbook: Logbook,
     workers: Workers,
     on_trial: Callable[[TrialRecord], None] = lambda record: None,
 ) -> tuple[Winner, list[TrialRecord]]:
-    """Run or resume the search kept in `folder`, which must be named for these rows, candidates and seed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    search = _Search(names, material, effort, folder)
-    if not (chosen := folder / "recency.json").exists():
+    """Run or resume the search kept in `logbook`, which must be named for these rows, candidates and seed."""
+    search = _Search(names, material, effort, logbook)
+    if not (chosen := logbook.get("recency.json")):
         recency = choose_recency(material, workers, seed, time.time() + RECENCY_SHARE * effort.seconds)
-        with written_whole(chosen) as draft:
-            draft.write_text(recency.model_dump_json())
+        logbook.put("recency.json", chosen := recency.model_dump_json().encode())
     folds = 1 if search.only_costly else material.kind.folds
-    plan = Plan(Recency.model_validate_json(chosen.read_bytes()), seed, folds, rolling=folds == 1)
+    plan = Plan(Recency.model_validate_json(chosen), seed, folds, rolling=folds == 1)
     search.run(plan, workers, on_trial)
 
     records = sorted(search.records, key=lambda record: record.elapsed)
-    if not (finished := [trial for study in search.studies.values() for trial in study.finished(BLENDED_TRIALS)]):
-        shutil.rmtree(folder)  # so that the next run tries again
+    if not (finished := [trial for study in search.studies.values() for trial in study.finished()]):
+        logbook.forget()  # so that the next run tries again
         raise Refused("No trial gave a model. " + " ".join(sorted({record.failure for record in records} - {""})))
     return blend(material, plan, finished), records
 
 
 class _Search:
-    def __init__(self, names: Sequence[str], material: Material, effort: Effort, folder: Path) -> None:
-        began, storage = time.time(), open_journal(folder)
+    def __init__(self, names: Sequence[str], material: Material, effort: Effort, logbook: Logbook) -> None:
+        began = time.time()
         candidates = {name: material.candidates[name] for name in names}
         self.studies = {
-            name: Study(
-                candidate, base.space if (base := candidates.get(candidate.builds_on or "")) else {}, storage, folder
-            )
+            name: Study(candidate, base.space if (base := candidates.get(candidate.builds_on or "")) else {}, logbook)
             for name, candidate in candidates.items()
         }
         self.only_costly = all(candidate.costly for candidate in candidates.values())

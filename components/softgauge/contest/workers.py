@@ -1,4 +1,4 @@
-"""Where trials run: here, or in single-threaded processes, one for each core."""
+"""Where trials run: here, or in single-threaded processes, on this machine or on others."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -27,7 +27,7 @@ KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_"
 # loky would replace a worker that has grown by 300 MB, as importing torch makes it, and its caches would go.
 NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
-_opened: dict[str, Material] = {}  # in a worker: the present search's, so that its trials share what they derive
+_opened: dict[str, Material] = {}  # in a worker, by search, so that its trials share what they derive
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,18 @@ class Workers:
 
         return cls(1, try_out)
 
+    @classmethod
+    def through(cls, executor: Executor, count: int, reopen: Callable[[], Material]) -> Workers:
+        """`reopen` is sent to each process, and must give the search's material there."""
+        return cls(count, partial(executor.submit, _try_out, uuid.uuid4().hex, reopen))
+
 
 def cores() -> int:
     """Those that this process may use, within a container's limit too."""
     return int(loky.cpu_count(only_physical_cores=True))
 
 
-# Takes a search's material, and a function that is sent to each process and must give the same material there.
+# Takes a search's material, and the function that reopens it in another process.
 Hire = Callable[[Material, Callable[[], Material]], Workers]
 
 
@@ -63,7 +68,7 @@ def started(count: int) -> Iterator[Hire]:
     environment = ONE_THREAD | KEPT_MEMORY | NO_RECYCLING
     pool = loky.ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(),), env=environment)
     try:
-        yield lambda material, reopen: Workers(count, partial(pool.submit, _try_out, uuid.uuid4().hex, reopen))
+        yield lambda material, reopen: Workers.through(pool, count, reopen)
     finally:
         pool.shutdown(kill_workers=True)
 

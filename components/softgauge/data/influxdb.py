@@ -6,18 +6,17 @@ import csv
 import json
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import pandas as pd
 
-from softgauge.data import partitions
+from softgauge.data import partitions, snapshots
 from softgauge.data.ingest import Ingested, ingest
 from softgauge.errors import Fault, Refused
+from softgauge.scratch import scratch
 from softgauge.sensor import Sensor
 from softgauge.settings import InfluxDb, duration
 from softgauge.workspace import Workspace
@@ -29,14 +28,15 @@ def pull(workspace: Workspace, sensor: Sensor, dry_run: bool = False) -> Ingeste
     """None if the server has nothing so recent. The answer takes the same way in as any export."""
     server = sensor.settings.influxdb
     assert server is not None
+    snapshots.catch_up(workspace)
     stored, since = (
         partitions.partitions(workspace, sensor.name),
         server.start and sensor.settings.instant(server.start),
     )
     if stored:  # from a little earlier, for values that reached the server late
         since = min(partitions.newest_time(stored), pd.Timestamp.now("UTC")) - duration(server.overlap)
-    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as folder:
-        export, found = Path(folder) / "influxdb.csv", False
+    with scratch(workspace) as folder:
+        export, found = folder / "influxdb.csv", False
         with export.open("w", encoding="utf-8", newline="") as text:
             rows = csv.writer(text)
             for series in _query(server, pd.Timestamp(since).value if since else 0):

@@ -47,6 +47,7 @@ def ingest(
     version = listed_in = None
     counts: Counter[str] = Counter()
     with workspace.lock("data"), partitions.drafting(workspace) as draft:
+        snapshots.catch_up(workspace)
         snapshots.check_complete(workspace)
         stored = partitions.partitions(workspace, sensor.name)
         for file in files:
@@ -70,7 +71,7 @@ def ingest(
                 listed_in = workspace.set_aside(sensor.name) / f"ingest-{pd.Timestamp.now('UTC'):%Y%m%dT%H%M%S%f}.csv"
                 write_table(set_aside, listed_in)
             draft.land(workspace, sensor.name, simulated)
-            version, _ = snapshots.commit(workspace)
+            version = snapshots.commit(workspace)
 
     kept = sum(account.rows_kept for _, account in accounts)
     return Ingested(

@@ -8,9 +8,7 @@ so that a night's work opens only the files that it overlaps.
 
 from __future__ import annotations
 
-import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -23,6 +21,8 @@ import pyarrow.parquet
 
 from softgauge.errors import Refused
 from softgauge.exports.times import UTC_TIME
+from softgauge.files import flush
+from softgauge.scratch import scratch
 from softgauge.sensor import Layout
 from softgauge.workspace import Workspace
 
@@ -96,8 +96,8 @@ class Draft:
 
 @contextmanager
 def drafting(workspace: Workspace) -> Iterator[Draft]:
-    with tempfile.TemporaryDirectory(dir=workspace.state("drafts")) as scratch, ThreadPoolExecutor(1) as writer:
-        (folder := Path(scratch) / "ingest").mkdir()
+    with scratch(workspace) as outside, ThreadPoolExecutor(1) as writer:
+        (folder := outside / "ingest").mkdir()
         yield Draft(folder, writer)
 
 
@@ -144,8 +144,7 @@ def _write(rows: pd.DataFrame, file: Path) -> None:
     # A dictionary pays for converter counts and IDs, and costs time on measurements.
     repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
     rows.to_parquet(file, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd", use_dictionary=repetitive)
-    with file.open("rb+") as written:
-        os.fsync(written.fileno())
+    flush(file)
 
 
 def _overlapping(

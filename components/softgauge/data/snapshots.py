@@ -1,25 +1,19 @@
-"""Data versions. The only home of DVC."""
+"""Data versions, and the files that a model was built from."""
 
 from __future__ import annotations
 
-import json
-import logging
-import os
 import shutil
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
-from ruamel.yaml import YAML
-
+from softgauge.data import dvc_store, sharing
 from softgauge.data.partitions import PATTERN, Partition
 from softgauge.errors import Fault, Refused
-from softgauge.workspace import GENERATED, Workspace, written_whole
-
-# DVC is told that there is no git, so that a workspace works the same inside a repository, outside one, or copied.
-_CONFIG = {"no_scm": True, "analytics": False, "check_update": False}
-_IGNORED = "# DVC would otherwise walk these every time.\n" + "".join(f"/{name}\n" for name in (".venv", *GENERATED))
+from softgauge.files import written_whole
+from softgauge.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -30,76 +24,93 @@ class Snapshot:
     partitions: list[Partition]  # oldest first, each file named by its hash
 
 
-def start_versioning(workspace: Workspace) -> None:
-    with _dvc(workspace).init(str(workspace.root), no_scm=True) as repo, repo.config.edit() as config:
-        config["core"].update(_CONFIG)
-    (workspace.root / ".dvcignore").write_text(_IGNORED, encoding="utf-8")
-    commit(workspace)
-
-
 def check_complete(workspace: Workspace) -> None:
     """Versioning a data folder that was never pulled would overwrite the only pointer to the data."""
-    pointer = workspace.root / "data.dvc"
-    recorded = YAML(typ="safe").load(pointer)["outs"][0].get("nfiles", 0) if pointer.exists() else 0
-    found = sum(file.is_file() for file in workspace.data.rglob("*"))
-    if found < recorded:
+    recorded, found = dvc_store.pointer(workspace).files, dvc_store.count_files(workspace)
+    if found < recorded and not sharing.latest(workspace):
         raise Refused(
             f"data.dvc records {recorded} files, but {workspace.data} holds {found}.",
             "Restore them with `dvc checkout` or `dvc pull`. If you removed them on purpose, run `dvc add data`.",
         )
 
 
-def commit(workspace: Workspace) -> tuple[str, Any]:
-    """Version data/ as it is now, under the data lock. Returns the version and DVC's object store."""
-    with workspace.lock("data"):
-        workspace.data.mkdir(exist_ok=True)
-        check_complete(workspace)
-        with _dvc(workspace)(str(workspace.root)) as repo:
-            (stage,) = repo.add(str(workspace.data))
-            return stage.outs[0].hash_info.value, repo.cache.local
+def catch_up(workspace: Workspace) -> None:
+    """Bring in what a cluster's other machines have ingested."""
+    if workspace.cluster:
+        with workspace.lock("data"):
+            if dvc_store.pointer(workspace) != (sharing.latest(workspace), dvc_store.count_files(workspace)):
+                commit(workspace)
+
+
+def commit(workspace: Workspace) -> str:
+    """Version data/ as it is now."""
+    with workspace.lock("data"), dvc_store.opened(workspace) as store:
+        return _commit(workspace, store)
 
 
 def take(workspace: Workspace, sensor: str) -> Snapshot:
     """Version the data, and keep this sensor's files where `dvc gc` cannot reach them."""
-    with workspace.lock("data"):
-        version, cache = commit(workspace)
-        _retain(Path(cache.oid_to_path(version)), workspace.snapshots / version)
-        for digest in _hashes(workspace, version, sensor).values():
-            _retain(Path(cache.oid_to_path(digest)), workspace.snapshots / digest)
+    with workspace.lock("data"), dvc_store.opened(workspace) as store:
+        version = _commit(workspace, store)
+        if not (workspace.snapshots / version).exists() or unclaimed_mark(workspace, version).exists():
+            unclaimed_mark(workspace, version).parent.mkdir(parents=True, exist_ok=True)
+            unclaimed_mark(workspace, version).touch()
+        _retain(workspace, store, [version])
+        _retain(workspace, store, _hashes(workspace, version, sensor).values())
     return recall(workspace, sensor, version)
 
 
+def claim(workspace: Workspace, version: str) -> None:
+    """A model is being registered from this version, so it stays for good."""
+    unclaimed_mark(workspace, version).unlink(missing_ok=True)
+
+
+def unclaimed_mark(workspace: Workspace, version: str) -> Path:
+    """`gc` frees only the snapshots that bear one. So it needs no registry, and the wrong one cannot mislead it."""
+    return workspace.snapshots / "unclaimed" / version
+
+
 def recall(workspace: Workspace, sensor: str, version: str) -> Snapshot:
+    """What this machine has not kept comes from DVC's cache, or a cluster's remote."""
+    version = Path(version).name
+    with suppress(FileNotFoundError):
+        return _kept(workspace, sensor, version)
     try:
-        kept = ((name, workspace.snapshots / md5) for name, md5 in _hashes(workspace, version, sensor).items())
-        return Snapshot(version, [Partition(name, file.resolve(strict=True)) for name, file in kept])
+        with dvc_store.opened(workspace) as store:
+            _retain(workspace, store, [version])
+            _retain(workspace, store, _hashes(workspace, version, sensor).values())
+        return _kept(workspace, sensor, version)
     except FileNotFoundError as error:
         raise Fault(
             f"Data version {version} is incomplete: {error.filename} is missing.",
-            f"Restore {workspace.snapshots} from a backup.",
+            f"Restore {workspace.cluster.data_remote if workspace.cluster else workspace.snapshots} from a backup.",
         ) from None
 
 
+def _commit(workspace: Workspace, store: dvc_store.Store) -> str:
+    check_complete(workspace)
+    version = store.add()
+    return sharing.exchange(workspace, store, version) if workspace.cluster else version
+
+
+def _kept(workspace: Workspace, sensor: str, version: str) -> Snapshot:
+    kept = ((name, workspace.snapshots / md5) for name, md5 in _hashes(workspace, version, sensor).items())
+    return Snapshot(version, [Partition(name, file.resolve(strict=True)) for name, file in kept])
+
+
 def _hashes(workspace: Workspace, version: str, sensor: str) -> dict[str, str]:
-    entries = json.loads((workspace.snapshots / Path(version).name).read_bytes())
-    own = (entry for entry in entries if fnmatch(entry["relpath"], f"{sensor}/{PATTERN}"))
-    return dict(sorted((entry["relpath"].partition("/")[2], entry["md5"]) for entry in own))
+    files = dvc_store.listing(workspace.snapshots / version).items()
+    return dict(sorted((path.partition("/")[2], md5) for path, md5 in files if fnmatch(path, f"{sensor}/{PATTERN}")))
 
 
-def _retain(cached: Path, kept: Path) -> None:
-    if kept.exists():
-        return
-    kept.parent.mkdir(exist_ok=True)
-    try:
-        kept.hardlink_to(cached)  # cache files are read-only, so a second name costs no space and carries no risk
-    except OSError:  # the cache is on another disk
-        with written_whole(kept) as draft:
-            shutil.copyfile(cached, draft)
-
-
-def _dvc(workspace: Workspace) -> Any:
-    from dvc.repo import Repo
-
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    os.environ["DVC_SITE_CACHE_DIR"] = str(workspace.state("dvc"))  # the default is a system-wide folder
-    return Repo
+def _retain(workspace: Workspace, store: dvc_store.Store, digests: Iterable[str]) -> None:
+    workspace.snapshots.mkdir(exist_ok=True)
+    missing = {digest for digest in digests if not (workspace.snapshots / digest).exists()}
+    store.pull(missing)
+    for digest in missing:
+        cached, kept = store.path(digest), workspace.snapshots / digest
+        try:
+            kept.hardlink_to(cached)  # cache files are read-only, so a second name costs no space and carries no risk
+        except OSError:  # the cache is on another disk
+            with written_whole(kept) as draft:
+                shutil.copyfile(cached, draft)

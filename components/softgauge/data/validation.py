@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import re
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,6 +53,8 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
     rejected = pd.Series("", index=derived.index, dtype="str")
     for rule, result in zip(rules, _run(expectations, judged, docs), strict=True):
         found = result.result
+        if complaint := _complaint_of_gx(rule, result, judged):
+            raise BrokenSuite(f"The suite's rule {_title(rule)} cannot be evaluated: {complaint}")
         results.append({**rule, "success": bool(result.success), "found": _describe(rule, found, judged)})
         if not result.success:
             (refusals if is_critical(rule) else warnings).append(results[-1]["found"])
@@ -60,6 +64,22 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
     if (rejected != "").any():
         screened = screen(kind, table, limits, two_sided=True, rejected=rejected)
     return Validation(screened, refusals, warnings, results)
+
+
+def _complaint_of_gx(rule: Rule, result: Any, table: pd.DataFrame) -> str:
+    """About the rule itself. A column that is missing is the data's fault."""
+    named = [name for key, name in rule["kwargs"].items() if key in {"column", "column_A", "column_B"}]
+    if not {*named, *rule["kwargs"].get("column_list", ())} <= set(table.columns):
+        return ""
+    raised = [result.exception_info, *result.exception_info.values()]
+    return next(
+        (
+            str(each["exception_message"])
+            for each in raised
+            if isinstance(each, Mapping) and each.get("raised_exception")
+        ),
+        "",
+    )
 
 
 def _build(rules: list[Rule]) -> list[Any]:
@@ -74,11 +94,14 @@ def _build(rules: list[Rule]) -> list[Any]:
             # Given a description, the Data Docs would show it in place of the limits.
             numbered: Rule = rule | {"id": None, "description": None, "meta": {"number": number}}
             built.append(ExpectationConfiguration(**numbered).to_domain_obj())
-        except (ValueError, TypeError, GreatExpectationsError) as error:
+            re.compile(rule["kwargs"].get("regex", ""))
+        except (ValueError, TypeError, re.error, GreatExpectationsError) as error:
             raise BrokenSuite(f"{where} ({_title(rule)}) is not valid: {' '.join(str(error).split())}.") from None
         bounds = [rule["kwargs"].get(bound) for bound in ("min_value", "max_value")]
-        if is_limit(rule) and rule["kwargs"]["column"] != "time" and any(isinstance(bound, str) for bound in bounds):
-            raise BrokenSuite(f"{where} ({_title(rule)}) has a limit in quotes.", "Write it as a bare number.")
+        on_time = rule["kwargs"].get("column") == "time"
+        if is_limit(rule) and not all(isinstance(bound, (str if on_time else int | float) | None) for bound in bounds):
+            wanted = "a time in quotes, with its zone" if on_time else "a bare number, not in quotes"
+            raise BrokenSuite(f"{where} ({_title(rule)}) has a limit of the wrong type.", f"Write it as {wanted}.")
     return built
 
 

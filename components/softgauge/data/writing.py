@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from softgauge.errors import Refused
-from softgauge.workspace import written_whole
+from softgauge.files import written_whole
 
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r")
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from pydantic import ValidationError
-
 from softgauge.errors import Refused, suggest
 from softgauge.kinds.btp.kind import Btp
 from softgauge.kinds.estimate.kind import Estimating
@@ -27,10 +25,7 @@ def build_kind(values: dict[str, Any]) -> Kind[Settings]:
     name = values.get("kind")
     if not isinstance(name, str) or name not in KINDS:
         raise Refused(f"`kind` is {name!r}." if name else "`kind` is missing.", suggest(str(name), KINDS))
-    try:
-        kind = KINDS[name](KINDS[name].settings_type.model_validate(values))
-    except ValidationError as error:
-        raise Refused(" ".join(map(_describe, error.errors()))) from None
+    kind = KINDS[name](KINDS[name].settings_type.checked(values))
     for group in kind.settings.gate.slices or ():
         if group not in kind.slice_groups:
             raise Refused(f"gate.slices: {name} has no slice {group!r}.", suggest(group, kind.slice_groups))
@@ -38,11 +33,3 @@ def build_kind(values: dict[str, Any]) -> Kind[Settings]:
     if fewest > most:
         raise Refused(f"gate: min_holdout ({fewest}) is above max_holdout ({most}).")
     return kind
-
-
-def _describe(error: Any) -> str:
-    where = ".".join(map(str, error["loc"]))
-    message = error["msg"].removeprefix("Value error, ")
-    if error["type"] not in {"value_error", "missing"}:
-        message += f", not {error['input']!r}"
-    return f"{where}: " * bool(where) + str(message) + "." * (message[-1] not in ".?")

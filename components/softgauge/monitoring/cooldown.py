@@ -3,16 +3,15 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from softgauge.workspace import Workspace, written_whole
+from softgauge.workspace import Workspace
 
 
 def is_due(workspace: Workspace, sensor: str, subject: str, cool_down: timedelta) -> bool:
     """True at most once in each `cool_down`, for this sensor and subject."""
-    file, now = workspace.state("monitor") / f"{sensor}.json", datetime.now(UTC)
+    name, now = f"monitor/{sensor}.json", datetime.now(UTC)
     with workspace.lock("monitor"):
-        last = json.loads(file.read_bytes()) if file.exists() else {}
+        last = json.loads(workspace.shelf.get(name) or "{}")
         if subject in last and now - datetime.fromisoformat(last[subject]) < cool_down:
             return False
-        with written_whole(file) as draft:
-            draft.write_text(json.dumps(last | {subject: now.isoformat()}), encoding="utf-8")
+        workspace.shelf.put(name, json.dumps(last | {subject: now.isoformat()}).encode())
     return True

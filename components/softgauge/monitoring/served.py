@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from softgauge.arrays import rmse_of
 from softgauge.contest.scores import Holdout
 from softgauge.exports.times import UTC_TIME
 
@@ -39,7 +40,6 @@ def summarise(logged: list[dict[str, Any]], labelled: Holdout) -> list[Served]:
             errors, lower, upper = labelled.errors(answers), *(labelled.values(answers, b) for b in ("lower", "upper"))
             if (known := np.isfinite(errors).all(axis=1)).any():
                 within = float(((lower <= labelled.truth) & (labelled.truth <= upper))[known].mean())
-                rmse = float(np.sqrt((errors[known] ** 2).mean()))
-                details = {"labelled_rows": int(known.sum()), "rmse": rmse, "within_interval": within}
+                details = {"labelled_rows": int(known.sum()), "rmse": rmse_of(errors), "within_interval": within}
         found.append(Served(role=role, version=version, rows=len(rows), **shares, **details))
     return found

@@ -24,9 +24,6 @@ class Decider:
         return cls(declared[:LONGEST_NAME], "self-declared") if declared else cls(getpass.getuser(), "system user")
 
 
-AUTOMATIC = Decider("softgauge", "automatic")
-
-
 def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force: bool = False) -> Event | None:
     """Make `version` the champion. Returns None if it already is."""
     signed = _signed(who, reason)
@@ -46,6 +43,15 @@ def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force:
     return ledger.record(
         "approved", version, champion=version, warning=objection and f"forced, though {objection}", **signed
     )
+
+
+def approve_unattended(ledger: Ledger, version: int) -> bool:
+    """Only the waiting challenger, and only if it could be compared with the champion."""
+    contest = ledger.contest(version)
+    if version != ledger.challenger or contest is None or contest.label_changed:
+        return False
+    approve(ledger, version, Decider("softgauge", "automatic"), 'The sensor file has approval = "auto".')
+    return True
 
 
 def reject(ledger: Ledger, version: int, who: Decider, reason: str = "") -> Event | None:

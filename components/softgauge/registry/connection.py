@@ -1,57 +1,73 @@
-"""Opens MLflow: the workspace's own SQLite file, or the server in MLFLOW_TRACKING_URI."""
+"""Opens MLflow: a cluster's database, the server in MLFLOW_TRACKING_URI, or the workspace's own SQLite file."""
 
 from __future__ import annotations
 
 import logging
 import os
-import sqlite3
+import socket
 from collections.abc import Callable
-from contextlib import closing
 from typing import Any, TypeVar
 
+import sqlalchemy
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from softgauge.errors import Fault
+from softgauge.errors import Fault, Refused, without_logins
+from softgauge.files import written_whole
+from softgauge.registry import moving
 from softgauge.workspace import Workspace
 
 T = TypeVar("T")
 
-_PATH_COLUMNS = (
-    ("experiments", "artifact_location"),
-    ("runs", "artifact_uri"),
-    ("logged_models", "artifact_location"),
-    ("model_versions", "storage_location"),
-    ("model_versions", "source"),
-)
+_DEFAULTS = {
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    # MLflow's own wait four minutes for a server that is down, and twenty for one that hangs.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
+_FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # on a cluster's shelf
+_checked: set[str] = set()
 
 
 def connect(workspace: Workspace) -> MlflowClient:
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "3")  # the default waits for four minutes
-    uri = os.environ.get("MLFLOW_TRACKING_URI") or workspace.mlflow_uri
+    os.environ.update(_DEFAULTS | {name: os.environ[name] for name in _DEFAULTS.keys() & os.environ.keys()})
+    uri = registry_uri(workspace)
+    if workspace.cluster and workspace.mlflow_database.exists():
+        from softgauge.data import snapshots
+
+        snapshots.catch_up(workspace)  # the data goes first, since the versions that are about to move name it
     with workspace.lock("mlflow"):  # two processes must not both create the tables
         workspace.mlruns.mkdir(exist_ok=True)
-        try:
-            client = MlflowClient(tracking_uri=uri, registry_uri=uri)
-            client.search_registered_models(max_results=1)
-        except MlflowException as error:
-            remedy = "Check that the server runs." if uri.startswith("http") else "Back up mlruns/ before any upgrade."
-            raise Fault(f"MLflow cannot be opened: {error.message[:500]}", remedy) from error
-        if (workspace.mlruns / "mlflow.db").exists():
-            _follow_move(workspace)
-    return client
+        if workspace.cluster:
+            _join_cluster(workspace, uri)
+        elif uri == workspace.mlflow_uri and not workspace.mlflow_database.exists():
+            with written_whole(
+                workspace.mlflow_database
+            ) as draft:  # MLflow cannot finish tables that it left half made
+                _create_tables(f"sqlite:///{draft}", workspace.artifact_uri)
+        if uri == workspace.mlflow_uri or workspace.cluster:
+            _check_schema(uri)
+        if workspace.mlflow_database.exists():
+            moving.follow_folder(workspace)
+    return _open(uri)
+
+
+def registry_uri(workspace: Workspace) -> str:
+    if workspace.database:
+        return workspace.database.sqlalchemy_url("mlflow")
+    return os.environ.get("MLFLOW_TRACKING_URI") or workspace.mlflow_uri
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
     with workspace.lock("mlflow"):
         if (experiment := client.get_experiment_by_name(name)) is None:
-            # A server chooses its own place. Left to itself, a local store would use the current directory.
+            # A server chooses its own place. Left to itself, a database would use the current directory.
             served = client.tracking_uri.startswith("http")
-            location = None if served else f"{workspace.artifact_uri}/{name.replace('/', '.')}"
+            location = None if served else f"{(workspace.cluster or workspace).artifact_uri}/{name.replace('/', '.')}"
             return str(client.create_experiment(name, artifact_location=location, tags={"softgauge": "true"}))
         if experiment.lifecycle_stage != "active":  # deleted in the UI, with the runs behind versions and history
             client.restore_experiment(experiment.experiment_id)
@@ -76,18 +92,66 @@ def unless_missing(get: Callable[[], T]) -> T | None:
         raise
 
 
-def _follow_move(workspace: Workspace) -> None:
-    """MLflow stores absolute paths. In a moved or copied workspace they would read, and write, the old one."""
-    marker, here = workspace.mlruns / "location", workspace.artifact_uri
-    before = marker.read_text(encoding="utf-8") if marker.exists() else None
-    if before == here:
+def _open(uri: str) -> MlflowClient:
+    try:
+        client = MlflowClient(tracking_uri=uri, registry_uri=uri)
+        client.search_registered_models(max_results=1)
+    except MlflowException as error:
+        if not uri.startswith("http"):
+            raise
+        raise Fault(
+            without_logins(f"The MLflow server at {uri} cannot be used: {error.message[:400]}"),
+            "Check that it runs, and that MLFLOW_TRACKING_URI names it.",
+        ) from error
+    return client
+
+
+def _create_tables(uri: str, artifact_uri: str) -> None:
+    """A client would place the default experiment in the current directory."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    SqlAlchemyStore(uri, artifact_uri).engine.dispose()
+
+
+def _check_schema(uri: str) -> None:
+    """Before MLflow does: where tables are missing it migrates in place, with no backup, under any other machine."""
+    from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version
+
+    if uri in _checked:
         return
-    if before:
-        with closing(sqlite3.connect(workspace.mlruns / "mlflow.db", timeout=60)) as database, database:
-            for table, column in _PATH_COLUMNS:
-                database.execute(
-                    f"UPDATE {table} SET {column} = :here || substr({column}, length(:before) + 1) "
-                    f"WHERE instr({column}, :before) = 1",
-                    {"here": here, "before": before},
-                )
-    marker.write_text(here, encoding="utf-8")
+    try:
+        found, needed = _get_schema_version(moving.engine(uri)), _get_latest_schema_revision()
+    except sqlalchemy.exc.DatabaseError as error:
+        raise Fault(f"MLflow's database cannot be read: {error.orig}.", "Restore it from a backup.") from error
+    if found != needed:
+        raise Fault(
+            f"MLflow's database has schema {found}, and the installed MLflow needs {needed}.",
+            f"If that is newer, back the database up and run `mlflow db upgrade '{uri}'`. If older, upgrade MLflow.",
+        )
+    _checked.add(uri)
+
+
+def _join_cluster(workspace: Workspace, uri: str) -> None:
+    """The first machine makes the registry, and brings its own along."""
+    from mlflow.store.db.utils import _get_schema_version
+
+    assert workspace.cluster is not None
+    assert workspace.database is not None
+    own, name = workspace.mlflow_database, f"{socket.gethostname()}:{workspace.root}".encode()
+    founder = workspace.shelf.get(_FOUNDER)
+    if founder is None and (workspace.shelf.get(_FOUNDING) or not _get_schema_version(moving.engine(uri))):
+        workspace.shelf.put(_FOUNDING, name)
+        if own.exists():
+            _check_schema(workspace.mlflow_uri)
+        workspace.database.empty("mlflow")  # of what an interrupted attempt left
+        _create_tables(uri, workspace.cluster.artifact_uri)
+        if own.exists():
+            moving.copy_to_cluster(workspace, uri, workspace.cluster.artifact_uri)
+        workspace.shelf.put(_FOUNDER, name)
+    elif founder != name and own.exists() and _open(workspace.mlflow_uri).search_registered_models(max_results=1):
+        raise Refused(
+            "This workspace has models of its own, and the cluster has a registry already.",
+            f"To use the cluster's, move {own} away. To keep these, give cluster.toml another database.",
+        )
+    if own.exists():  # so that nothing goes on serving from it
+        own.replace(own.with_name("mlflow-before-cluster.db"))

@@ -49,6 +49,8 @@ class History:
         """The last event, if a crash interrupted it."""
         yield self.events[-1] if self._unfinished else None
         if self._unfinished:
+            if self._client.get_run(self._unfinished).info.lifecycle_stage != "active":
+                self._client.restore_run(self._unfinished)
             self._client.set_terminated(self._unfinished)
             self._unfinished = None
 

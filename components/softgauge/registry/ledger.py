@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import ValidationError
+
 from softgauge.errors import Fault
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
@@ -53,6 +55,11 @@ class Ledger:
         replaced = version in self.versions and contest and contest.run_id != self.versions[version].run_id
         return None if replaced else contest
 
+    def valued(self) -> list[int]:
+        """The versions that wait for approval, or were ever the champion."""
+        ever = {self.challenger, *(event.champion for event in self.history.events)}
+        return [version for version in self.versions if version in ever]
+
     def catch_up(self) -> None:
         """Finish what a crash interrupted, and record what was done behind our back."""
         self.versions = self.registry.versions()
@@ -71,10 +78,16 @@ class Ledger:
             # MLflow's "Promote model" copies a version, tags and all: such a copy had no contest here.
             if version.tags.get("sensor") == self.sensor and version.run_id not in recorded:
                 recorded.add(version.run_id)
-                with self.registry.artifact(number, CONTEST_FILE) as file:
-                    contest = Contest.model_validate_json(file.read_bytes())
+                try:
+                    with self.registry.artifact(number, CONTEST_FILE) as file:
+                        contest = Contest.model_validate_json(file.read_bytes())
+                except (Fault, ValidationError):  # it then counts as a version that had no contest
+                    continue
                 self.record("contested", number, reason=contest.decision, contest=contest)
         self.registry.point("challenger", self.challenger)  # only a version that passed may carry it
+        needed = {self.challenger, *(event.champion for event in self.history.lineage()[-2:])}
+        for number in self.versions.keys() & needed:
+            self.registry.undelete_run(number)
 
     def objection(self, version: int) -> str:
         """Why this version should not become the champion, or ""."""
@@ -109,6 +122,7 @@ class Ledger:
             challenger=challenger,
             **details,
         )
+        self.registry.workspace.confirm_locks()
         with history.recording(event):
             self._carry_out(event)
         return event

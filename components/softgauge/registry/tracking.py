@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric, Param
+from mlflow.utils.file_utils import local_file_uri_to_path
 
-from softgauge.registry.connection import experiment_id
+from softgauge.files import flush
+from softgauge.registry.connection import all_pages, experiment_id
 from softgauge.registry.versions import Registry
 
 
@@ -23,12 +25,13 @@ class Run:
         client = registry.client
         experiment = experiment_id(client, registry.workspace, registry.sensor)
         resumed = None
-        for run in client.search_runs([experiment], "tags.role = 'retraining' and attributes.status != 'FINISHED'"):
-            if run.data.tags.get("search") == search:
-                resumed = run.info.run_id
-                client.update_run(resumed, status="RUNNING")
-            elif run.info.status == "RUNNING":
+        for run in all_pages(client.search_runs, experiment_ids=[experiment], filter_string="status = 'RUNNING'"):
+            if run.data.tags.get("role") in {"retraining", "trial"}:
                 client.set_terminated(run.info.run_id, "KILLED")
+        for run in client.search_runs(
+            [experiment], f"tags.search = '{search}' and status != 'FINISHED'", max_results=1
+        ):
+            client.update_run(resumed := run.info.run_id, status="RUNNING")
         name = f"retrain {time.strftime('%Y-%m-%d %H:%M', time.gmtime())}"
         all_tags = {**tags, "role": "retraining", "search": search}
         return cls(registry, resumed or client.create_run(experiment, run_name=name, tags=all_tags).info.run_id)
@@ -56,8 +59,17 @@ class Run:
     def log_folder(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
 
+    def flush_files(self) -> None:
+        """MLflow leaves them in memory, where a power cut would empty the files of a version that it has recorded."""
+        if (uri := self.client.get_run(self.id).info.artifact_uri).startswith("file:"):
+            for file in Path(local_file_uri_to_path(uri)).rglob("*"):
+                if file.is_file():
+                    flush(file)
+
     def end(self, succeeded: bool) -> None:
-        self.client.set_terminated(self.id, "FINISHED" if succeeded else "FAILED")
+        """Once: a finished run that was marked as failed would be resumed, with its parameters already fixed."""
+        if self.client.get_run(self.id).info.status == "RUNNING":
+            self.client.set_terminated(self.id, "FINISHED" if succeeded else "FAILED")
 
 
 def _log(client: Any, run_id: str, params: Mapping[str, Any], points: list[tuple[str, float | None, int]]) -> None:

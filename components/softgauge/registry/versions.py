@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from mlflow.exceptions import MlflowException
-
 from softgauge.errors import Fault, Refused
+from softgauge.files import written_whole
 from softgauge.registry.connection import all_pages, connect, unless_missing
 from softgauge.serving import storage
 from softgauge.serving.predictor import Predictor
@@ -18,6 +18,7 @@ from softgauge.workspace import Workspace
 
 MODEL = "model"  # in a run's artifacts: the pyfunc
 BUNDLE = f"{MODEL}/data/bundle"
+REPORT = "report.html"
 
 
 class Registry:
@@ -64,18 +65,38 @@ class Registry:
 
     @contextmanager
     def artifact(self, version: int, path: str) -> Iterator[Path]:
-        """A local copy of one of a version's files or folders."""
+        """One of a version's files or folders, to be read only."""
+        if not self.has(version, path):
+            raise Fault(f"The files of {self.sensor} version {version} are missing ({path}).")
         run_id = self.version(version).run_id
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                copy = self.client.download_artifacts(run_id, path, folder)
-            except (MlflowException, OSError) as error:
-                raise Fault(f"The files of {self.sensor} version {version} are missing ({path}).") from error
-            yield Path(copy)
+        with ExitStack() as held:
+            # Local files are read where they are, so that the champion loads on a full disk too.
+            is_local = self.client.get_run(run_id).info.artifact_uri.startswith("file:")
+            folder = None if is_local else held.enter_context(tempfile.TemporaryDirectory())
+            yield Path(self.client.download_artifacts(run_id, path, folder))
+
+    def has(self, version: int, path: str) -> bool:
+        run_id, parent = self.version(version).run_id, path.rpartition("/")[0] or None
+        listed = unless_missing(lambda: self.client.list_artifacts(run_id, parent)) if run_id else None
+        return any(found.path == path for found in listed or ())
+
+    def undelete_run(self, version: int) -> None:
+        """`mlflow gc` destroys a deleted run's files, even while a version stands on them."""
+        run_id = self.version(version).run_id
+        run = unless_missing(lambda: self.client.get_run(run_id)) if run_id else None
+        if run and run.info.lifecycle_stage != "active":
+            self.client.restore_run(run.info.run_id)
+
+    def report(self, version: int) -> Path:
+        """The page in reports/, fetched if it is not there: another machine may have held the contest."""
+        if not (page := self.workspace.report(self.sensor, version)).exists():
+            with self.artifact(version, REPORT) as copy, written_whole(page) as draft:
+                shutil.copyfile(copy, draft)
+        return page
 
     def predictor(self, version: int | None = None) -> Predictor:
         if version is None and (version := self.aliases().get("champion")) is None:
-            raise Refused(f"{self.sensor} has no champion.", "`softgauge status` shows what is waiting for approval.")
+            raise Refused(f"{self.sensor} has no champion.", "`softgauge status` says why, and what awaits approval.")
         with self.artifact(version, BUNDLE) as folder:
             try:
                 return storage.load(folder, version)

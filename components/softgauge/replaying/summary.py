@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from softgauge.arrays import rmse_of
 from softgauge.errors import Refused
+from softgauge.files import written_whole
 from softgauge.replaying.walk import POLICIES, Walked
-from softgauge.workspace import written_whole
 
 COLOURS = {"frozen": "#999999", "always": "#d55e00", "configured": "#0072b2"}
 
@@ -28,7 +29,7 @@ def scores(walked: Walked) -> dict[str, dict[str, Any]]:
     return {
         name: {
             "mae": float(np.abs(errors.to_numpy()).mean()),
-            "rmse": float(np.sqrt((errors.to_numpy() ** 2).mean())),
+            "rmse": rmse_of(errors.to_numpy()),
             "promotions": len(walked.promotions[name]),
         }
         for name, errors in errors_of(walked).items()

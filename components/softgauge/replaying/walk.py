@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import logging
-import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -18,12 +16,14 @@ import pandas as pd
 from softgauge.arrays import Floats
 from softgauge.contest import tuning, workers
 from softgauge.contest.split import NothingUnseen, Split, plan_split
+from softgauge.contest.studies import Logbook
 from softgauge.data import partitions, snapshots
 from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, limits_of
 from softgauge.errors import Refused
 from softgauge.retraining import judging, learning, preparing
 from softgauge.retraining.job import Brief, Job, material_in, moment
+from softgauge.scratch import scratch
 from softgauge.serving.predictor import Predictor
 from softgauge.serving.stream import Stream
 from softgauge.workspace import Workspace
@@ -74,8 +74,8 @@ def walk(
         raise Refused(f"That is {count:,} retrainings, and the limit is {MOST_RETRAININGS:,}.", "Raise --every.")
     moments = [start + number * every for number in range(count + 1)]
     crew = brief.settings["search"]["workers"] or workers.cores()
-    with tempfile.TemporaryDirectory(dir=workspace.state("runs"), prefix=".") as folder, workers.started(crew) as hire:
-        walker, parts = _Walker(Path(folder), brief, files, hire), []
+    with scratch(workspace) as folder, workers.started(crew) as hire:
+        walker, parts = _Walker(folder, brief, files, hire), []
         for number, (now, then) in enumerate(pairwise(moments), 1):
             log.info("%s: %s (%d of %d): %s", sensor, f"{now:%F %R}", number, count, walker.retrain(now))
             parts.append(walker.serve(now, then))
@@ -142,14 +142,15 @@ class _Walker:
         return "; ".join(said)
 
     def _train(self, champion_until: int | None) -> tuple[Split, Predictor, Predictor]:
-        job, trials = Job.at(self._folder), self._folder / "trials"
+        job = Job.at(self._folder)
         job.put("split", split := plan_split(job.rows(), job.labels(), self.kind.holdout_units, champion_until))
         material, settings = material_in(self._folder), self.kind.settings.search
         names = [candidate.name for candidate in preparing.chosen_candidates(self.kind)]
-        shutil.rmtree(trials, ignore_errors=True)
-        with job.workspace.lock("search"):
+        logbook = Logbook.in_folder(self._folder)
+        with job.workspace.lock("search", this_machine_only=True):
             crew = self._hire(material, partial(material_in, self._folder))
-            winner, _ = tuning.tune(names, material, learning.effort_of(settings), settings.seed, trials, crew)
+            winner, _ = tuning.tune(names, material, learning.effort_of(settings), settings.seed, logbook, crew)
+        logbook.forget()
         challenger, naive = map(Predictor, material.bundles(self._brief.sensor, self._limits, winner))
         return split, challenger, naive
 

@@ -75,7 +75,7 @@ class Job:
 
     @classmethod
     def at(cls, folder: Path) -> Job:
-        return cls(Workspace(folder.parents[2]), folder)  # ROOT/.softgauge/runs/SENSOR
+        return cls(Workspace(folder.parents[2]), folder)  # ROOT/.softgauge/scratch/NAME
 
     def put(self, name: str, value: Any) -> None:
         (self.kept / f"{name}.json").write_bytes(TypeAdapter(Any).dump_json(value, indent=2))

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import logging
 import math
-import shutil
 import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
-from softgauge.contest import tuning, workers
-from softgauge.contest.fitting import Winner
+from softgauge.contest import tuning
+from softgauge.contest.fitting import Material, Winner
 from softgauge.contest.split import Split
-from softgauge.contest.studies import TrialRecord
+from softgauge.contest.studies import Logbook, TrialRecord, searches
+from softgauge.contest.workers import Workers, cores, started
 from softgauge.data.suite import limits_of
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import Registry
@@ -31,7 +33,18 @@ def effort_of(search: Search) -> tuning.Effort:
     return tuning.Effort(search.budget or (math.inf if search.trials else DEFAULT_BUDGET), search.trials or math.inf)
 
 
-def tune(folder: Path) -> None:
+# Takes the job, its material, the workers that its settings ask for, and the most that its trials could keep busy.
+Staffing = Callable[[Job, Material, int | None, float], AbstractContextManager[Workers]]
+
+
+@contextmanager
+def on_this_machine(job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
+    # Two searches at once would each get half of what their budgets promise.
+    with job.workspace.lock("search", this_machine_only=True), started(int(min(wanted or cores(), most))) as hire:
+        yield hire(material, partial(material_in, job.folder))
+
+
+def tune(folder: Path, staffing: Staffing = on_this_machine) -> None:
     job = Job.at(folder)
     brief, settings, split = job.brief, job.kind.settings.search, job.get("split", Split)
     effort = effort_of(settings)
@@ -53,23 +66,23 @@ def tune(folder: Path) -> None:
             score = trial.state if trial.rmse is None else f"validation RMSE {trial.rmse:.4g}"
             log.info("%s:   %s: %s (%.1f s)", brief.sensor, title, score, trial.seconds)
 
-    searches = job.workspace.state("trials", brief.sensor)
-    for earlier in set(searches.iterdir()) - {searches / name}:  # MLflow has their records
-        shutil.rmtree(earlier, ignore_errors=True)
+    kept_as = f"trials/{brief.sensor}/{name}"
+    for earlier in searches(job.workspace, brief.sensor).keys() - {kept_as}:  # MLflow has their records
+        Logbook.forget_in(job.workspace, earlier)
     names = [candidate.name for candidate in chosen_candidates(job.kind)]
     bounds = [
         f"{bound:g} {unit}" for bound, unit in ((effort.seconds, "s"), (effort.trials, "trials")) if bound < math.inf
     ]
-    count, material = int(min(settings.workers or workers.cores(), effort.trials)), material_in(folder)
-    # Two searches at once would each get half of what their budgets promise.
-    with job.workspace.lock("search"), workers.started(count) as hire:
+    material, logbook = material_in(folder), Logbook.of(job.workspace, kept_as)
+    with staffing(job, material, settings.workers, effort.trials) as crew:
         log.info("%s: searching %s for up to %s", brief.sensor, ", ".join(names), " or ".join(bounds))
-        began, crew = time.monotonic(), hire(material, partial(material_in, folder))
-        winner, trials = tuning.tune(names, material, effort, settings.seed, searches / name, crew, show)
+        began = time.monotonic()
+        winner, trials = tuning.tune(names, material, effort, settings.seed, logbook, crew, show)
         seconds = time.monotonic() - began
     job.put("winner", winner)
     job.put("trials", trials)
-    job.put("effort", {"seconds": seconds, "workers": count, "trial_seconds": sum(trial.seconds for trial in trials)})
+    busy = sum(trial.seconds for trial in trials)
+    job.put("effort", {"seconds": seconds, "workers": crew.count, "trial_seconds": busy})
     log.info(
         "%s: %s leads after %d trials in %.0f s, at %.4g",
         brief.sensor,

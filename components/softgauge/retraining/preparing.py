@@ -21,6 +21,7 @@ from softgauge.data.writing import write_table
 from softgauge.errors import Fault, Refused, suggest
 from softgauge.kinds import build_kind
 from softgauge.kinds.series.kind import SeriesKind
+from softgauge.registry.approval import approve_unattended
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
 from softgauge.rows import Rows
@@ -42,10 +43,6 @@ class ValidationSummary(BaseModel):
     warnings: list[str]
     refusals: list[str]
     rules: list[dict[str, Any]]
-
-
-def job_folder(workspace: Workspace, sensor: str) -> Path:
-    return workspace.state("runs") / sensor
 
 
 def chosen_candidates(kind: Kind[Settings]) -> list[Candidate]:
@@ -89,15 +86,20 @@ def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only:
     )
 
 
-def snapshot(folder: Path, search: Mapping[str, Any], only: list[str]) -> Result | None:
-    """Needs the sensor's lock."""
-    shutil.rmtree(folder, ignore_errors=True)
-    job = Job.at(folder)
-    job.put("brief", brief := brief_of(job.workspace, folder.name, search, only))
-    with open_ledger(job.workspace, brief.sensor) as ledger:
+def snapshot(workspace: Path, sensor: str, search: Mapping[str, Any], only: list[str]) -> Brief | Result:
+    brief = brief_of(root := Workspace(workspace), sensor, search, only)
+    return unless_new(root, brief) or brief
+
+
+def unless_new(workspace: Workspace, brief: Brief) -> Result | None:
+    with open_ledger(workspace, brief.sensor) as ledger:
         if (version := _already_judged(ledger, brief.fingerprint)) is None:
             return None
-    return job.result("no_new_data", [f"Its rows, suite, settings and code are as they were for version {version}."])
+        said = {"sensor": brief.sensor, "data_version": brief.data_version}
+        reason = f"Its rows, suite, settings and code are as they were for version {version}."
+        if brief.settings["approval"] == "auto" and approve_unattended(ledger, version):  # its own run was interrupted
+            return Result(outcome="promoted", reasons=[reason], version=version, **said)
+    return Result(outcome="no_new_data", reasons=[reason], **said)
 
 
 def _already_judged(ledger: Ledger, fingerprint: str) -> int | None:

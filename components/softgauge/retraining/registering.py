@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 
 from softgauge.contest.fitting import Winner
 from softgauge.contest.split import Split
+from softgauge.data import snapshots
 from softgauge.registry import pyfunc
-from softgauge.registry.approval import AUTOMATIC, approve
-from softgauge.registry.ledger import open_ledger
+from softgauge.registry.approval import approve_unattended
+from softgauge.registry.ledger import CONTEST_FILE, open_ledger
 from softgauge.registry.records import Contest
 from softgauge.registry.tracking import Run
-from softgauge.registry.versions import MODEL, Registry
+from softgauge.registry.versions import MODEL, REPORT, Registry
 from softgauge.retraining.job import Job, Outcome, Result, Rivals, digest, moment
 from softgauge.retraining.judging import Evaluation
 from softgauge.retraining.report import Report
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
 
-REPORT = "report.html"
 _OUTCOMES: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
 
 
@@ -29,7 +28,7 @@ def register(folder: Path) -> Result:
     registry = Registry(job.workspace, brief.sensor)
     run = Run(registry, job.get("run", str))
     contest = _contest(job, run.id)
-    job.put("contest", contest)
+    job.put(Path(CONTEST_FILE).stem, contest)
     report = Report.of(job)
     (job.kept / REPORT).write_text(report.html(), encoding="utf-8")
     (folder / "report.md").write_text(report.markdown(plots=True), encoding="utf-8")
@@ -37,22 +36,21 @@ def register(folder: Path) -> Result:
 
     metrics = {f"{role}_{name}": value for role, scores in evaluation.scores.items() for name, value in scores}
     run.log_folder(job.kept)
+    run.flush_files()
     run.end(succeeded=True)  # first, so that no later attempt resumes a run whose parameters are already fixed
     run.log(_parameters(winner), metrics | {"validation_rmse": winner.validation_rmse})
 
     outcome, reasons = _OUTCOMES[contest.decision], list(contest.reasons)
+    snapshots.claim(job.workspace, brief.data_version)
     with open_ledger(job.workspace, brief.sensor) as ledger:
         version = registry.create_version(run.id, _tags(job, contest, evaluation), report.markdown(plots=False))
         ledger.catch_up()
         if contest.decision == "pass" and (objection := ledger.objection(version)):
             outcome = "undecided"
             reasons.insert(0, f"It passed, but {objection}. Retrain for a fresh contest.")
-        elif contest.decision == "pass" and job.kind.settings.approval == "auto" and not contest.label_changed:
-            approve(ledger, version, AUTOMATIC, 'The sensor file has approval = "auto".')
+        elif job.kind.settings.approval == "auto" and approve_unattended(ledger, version):
             outcome = "promoted"
-    page = job.workspace.reports / f"{brief.sensor}-{version}.html"
-    page.parent.mkdir(exist_ok=True)
-    shutil.copy(job.kept / REPORT, page)
+    page = registry.report(version)
     details = {"version": version, "candidate": winner.candidate, "scores": evaluation.scores, "report": str(page)}
     return job.result(outcome, reasons, **details)
 

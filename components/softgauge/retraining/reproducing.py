@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -15,6 +13,7 @@ import pandas as pd
 from softgauge.contest.split import Split
 from softgauge.registry.versions import Registry
 from softgauge.retraining.job import Job, code_version, moment
+from softgauge.scratch import scratch
 from softgauge.serving import storage
 
 AGREEMENT = 0.01  # relative difference in RMSE: another processor or thread count rounds differently
@@ -22,8 +21,8 @@ AGREEMENT = 0.01  # relative difference in RMSE: another processor or thread cou
 
 @contextmanager
 def recorded_job(registry: Registry, version: int) -> Iterator[Job]:
-    with tempfile.TemporaryDirectory(dir=registry.workspace.state("runs"), prefix=".") as folder:
-        job = Job.at(Path(folder))
+    with scratch(registry.workspace) as folder:
+        job = Job.at(folder)
         for name in ("brief", "split", "winner", "evaluation"):
             with registry.artifact(version, f"{name}.json") as file:
                 shutil.copy(file, job.kept)

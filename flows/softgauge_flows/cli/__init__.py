@@ -5,17 +5,18 @@ from __future__ import annotations
 import gc
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
-from softgauge.errors import Fault, SoftgaugeError
+from softgauge.errors import SoftgaugeError
+from softgauge.failures import explained
 from softgauge_flows.cli.answer import Answer
 from softgauge_flows.cli.arguments import build_parser
-
-_TRAINING_PACKAGES = {"prefect", "torch", "dvc", "great_expectations", "optuna", "ruamel", "cronsim", "onnx", "loky"}
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -28,14 +29,11 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     try:
         with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the JSON
             answer = getattr(import_module(f"{__name__}.{module}"), handler)(arguments)
-    except SoftgaugeError as error:
-        answer = _explain(error)
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _TRAINING_PACKAGES:
+    except Exception as error:
+        root = getattr(arguments, "workspace", None) or os.environ.get("SOFTGAUGE_WORKSPACE") or "."
+        if (known := explained(error, Path(root).expanduser().resolve())) is None:
             raise
-        answer = _explain(Fault(f"This command needs {error.name}.", "Install softgauge with the extra [all]."))
-    except OSError as error:
-        answer = _explain(Fault(str(error)))
+        answer = _explain(known)
     except KeyboardInterrupt:
         answer = Answer({"error": "interrupted"}, "Interrupted.", status=130, is_error=True)
 

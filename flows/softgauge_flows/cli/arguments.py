@@ -139,4 +139,10 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--every", default="30d", metavar="DURATION", help="between retrainings; default: %(default)s")
     search(sub, "for each search, of which a retraining has up to two; default: 10")
     output(sub, required=False)
+
+    sub = command("upkeep.gc", "free old trials, logs and snapshots; every version and its data stay")
+    sub.add_argument("--older-than", type=_number(float, 0, 1e5), default=30, metavar="DAYS", help="default: 30")
+    sub.add_argument("--answers", action="store_true", help="also free the log of what `serve` answered")
+    sub.add_argument("--dry-run", action="store_true", help="report, and free nothing")
+    command("upkeep.doctor", "check the stores, the data and the bundles, and say how to mend each fault")
     return parser

@@ -66,6 +66,9 @@ def export(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
     check_output(workspace, arguments.output)
     if arguments.version is None:
+        from softgauge.data.snapshots import catch_up
+
+        catch_up(workspace)
         kind, files = read_sensor(workspace, arguments.sensor).kind, partitions.partitions(workspace, arguments.sensor)
         if not files:
             raise Refused(f"{arguments.sensor} has no data yet.", "Add an export with `softgauge ingest`.")

@@ -38,8 +38,9 @@ def status_of(workspace: Workspace, sensors: list[str]) -> Answer:
         if last and last["decision"] != "pass":
             notes.append(f"{sensor}: version {last['version']}: {' '.join(last['reasons'])}")
         if version := found["challenger"]:
-            report = workspace.reports / f"{sensor}-{version}.html"
-            notes.append(f"{sensor}: read {report}, then `softgauge approve {sensor} {version}`.")
+            notes.append(
+                f"{sensor}: read {workspace.report(sensor, version)}, then `softgauge approve {sensor} {version}`."
+            )
     text = table(["sensor", "data", "champion", "model", "holdout RMSE", "challenger", "last contest"], rows)
     return Answer(standings, "\n".join([text, *([""] if notes else []), *notes]))
 
@@ -48,6 +49,8 @@ def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
     with open_ledger(workspace, sensor) as ledger:
         found = auditing.standing(ledger)
     try:
+        if found["challenger"]:
+            ledger.registry.report(found["challenger"])
         read_sensor(workspace, sensor)
     except SoftgaugeError as error:
         found["problems"].append(str(error))

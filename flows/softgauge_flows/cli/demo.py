@@ -32,6 +32,7 @@ log = logging.getLogger("softgauge")
 
 SENSORS = ["btp", "loading", "stockline"]
 BUDGET = 10.0
+_OWN_WORKSPACE = "Make it a workspace of its own with `softgauge init DIR`."
 ROUNDS = {
     "Round 1 of 2: three new plants": Simulation(0, 1, pd.Timestamp("2026-01-01", tz="UTC"), faults=0.005),
     "Round 2 of 2: the plants have drifted": Simulation(0, 2, pd.Timestamp("2026-01-08", tz="UTC"), 1.0, 0.005),
@@ -73,12 +74,14 @@ def demo(arguments: Namespace) -> Answer:
 def _claim(workspace: Workspace) -> None:
     for sensor in SENSORS:
         workspace.require(sensor)
+    if workspace.cluster:
+        raise Refused("The demo would put simulated models in a cluster's registry.", _OWN_WORKSPACE)
     with workspace.lock("data"):
         stored = {folder.name: partitions.partitions(workspace, folder.name) for folder in workspace.data.glob("*")}
         if real := sorted(name for name, own in stored.items() if own and not partitions.is_simulated(own)):
             raise Refused(
                 f"This workspace holds plant data ({', '.join(real)}), and the demo would mix in simulated models.",
-                "Make it a workspace of its own with `softgauge init DIR`.",
+                _OWN_WORKSPACE,
             )
         workspace.demo_marker.touch()
 

@@ -6,6 +6,7 @@ from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 
 from softgauge.catalog import read_sensor
+from softgauge.data import snapshots
 from softgauge.errors import Refused, suggest
 from softgauge.exports.times import read_time
 from softgauge.inbox import has_data
@@ -58,6 +59,7 @@ def summarise(results: list[Result]) -> str:
 
 def _sensors_to_retrain(workspace: Workspace, named: list[str], candidates: list[str]) -> list[str]:
     """Refuse a mistyped request at once, before Prefect starts."""
+    snapshots.catch_up(workspace)
     for sensor in named:
         workspace.require(sensor)
         if not has_data(workspace, sensor):

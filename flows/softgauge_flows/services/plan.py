@@ -12,9 +12,10 @@ from urllib.parse import urlsplit
 
 from softgauge.errors import Refused
 from softgauge.workspace import WORK_POOL, Workspace
-from softgauge_flows.embedded import own_database, without_proxy
+from softgauge_flows.embedded import PREFECT_LOGIN, without_proxy
+from softgauge_flows.prefect_store import store_settings
 
-PREFECT_LOGIN, MLFLOW_LOGIN = "PREFECT_SERVER_API_AUTH_STRING", "MLFLOW_AUTH_ADMIN_PASSWORD"
+MLFLOW_LOGIN = "MLFLOW_AUTH_ADMIN_PASSWORD"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Plan:
 
     @property
     def api(self) -> str:
-        return f"{self.address(self.prefect_port)}/api"
+        """Dask's workers are given it too, so in a cluster it is the address that other machines know."""
+        return f"{self.address(self.prefect_port, public=bool(self.workspace.cluster))}/api"
 
     def check(self) -> None:
         try:
@@ -68,8 +70,10 @@ class Plan:
         return {
             "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex(32),
             "PREFECT_WORKER_QUERY_SECONDS": "3",
+            # Runs go after 90 days. Those of `promote` alone would take 11 GB a year.
+            "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",
             **inherited,
-            **own_database(self.workspace),
+            **store_settings(self.workspace),
             **without_proxy(urlsplit(self.api).hostname or ""),
             **login,
             "PREFECT_API_URL": self.api,
@@ -100,12 +104,13 @@ class Plan:
         return _module("softgauge_flows", "status")
 
     def mlflow_server(self) -> list[str]:
+        database = self.workspace.database
         options = {
             "--host": self.host,
             "--port": str(self.mlflow_port),
             "--workers": "1",
-            "--backend-store-uri": self.workspace.mlflow_uri,
-            "--default-artifact-root": self.workspace.artifact_uri,
+            "--backend-store-uri": database.sqlalchemy_url("mlflow") if database else self.workspace.mlflow_uri,
+            "--default-artifact-root": (self.workspace.cluster or self.workspace).artifact_uri,
             "--allowed-hosts": ",".join(self._names(self.mlflow_port)),
             "--cors-allowed-origins": self._origins(self.mlflow_port),
         }

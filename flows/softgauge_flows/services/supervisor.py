@@ -13,12 +13,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 import httpx
-from filelock import Timeout
 
 from softgauge.errors import Refused
 from softgauge.workspace import WORK_POOL
-from softgauge_flows.embedded import serving_file, serving_lock
-from softgauge_flows.services.plan import PREFECT_LOGIN, Plan
+from softgauge_flows.embedded import PREFECT_LOGIN, serving_file
+from softgauge_flows.prefect_store import migrating
+from softgauge_flows.services.plan import Plan
 from softgauge_flows.services.processes import Processes
 
 log = logging.getLogger("softgauge")
@@ -37,11 +37,19 @@ class PatientTransport(httpx.HTTPTransport):
 
 
 def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
-    workspace, lock = plan.workspace, serving_lock(plan.workspace)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise Refused(f"`softgauge up` already runs for {workspace.root}.") from None
+    workspace = plan.workspace
+    with workspace.lock_if_free("up", this_machine_only=True) as alone:
+        if not alone:
+            raise Refused(f"`softgauge up` already runs for {workspace.root}.")
+        # Each would take the other's runs for abandoned.
+        with workspace.lock_if_free("up") as alone:
+            if not alone:
+                raise Refused("`softgauge up` already runs on another machine of this cluster.")
+            _supervise(plan, on_ready)
+
+
+def _supervise(plan: Plan, on_ready: Callable[[], None]) -> None:
+    workspace = plan.workspace
     serving_file(workspace).unlink(missing_ok=True)
     plan.check()
     environment = plan.environment()
@@ -71,7 +79,6 @@ def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
         with suppress(httpx.HTTPError):
             _end_abandoned_runs(client)
         processes.stop()
-        lock.release()
 
 
 def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
@@ -85,7 +92,7 @@ def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
 
     workspace = plan.workspace
     log.info("Starting Prefect and MLflow. Their logs are in %s", workspace.state("logs"))
-    with workspace.lock("prefect"):  # the server migrates the database that embedded runs use too
+    with migrating(workspace):
         processes.start("prefect", plan.prefect_server(), workspace.root)
         processes.run("registry", plan.open_registry(), workspace.root)
         processes.start("mlflow", plan.mlflow_server(), workspace.mlruns)  # where it keeps its users' file

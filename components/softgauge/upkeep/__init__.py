@@ -1,0 +1,1 @@
+"""`gc` and `doctor`."""

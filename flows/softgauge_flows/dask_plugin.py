@@ -1,0 +1,14 @@
+"""A module of its own, since a worker imports it before anything that imports Prefect."""
+
+from distributed import WorkerPlugin
+
+from softgauge.privacy import switch_off_telemetry
+
+
+class Quiet(WorkerPlugin):
+    """Reaches workers that join later too."""
+
+    name, idempotent = "softgauge", True
+
+    def setup(self, worker: object) -> None:
+        switch_off_telemetry()

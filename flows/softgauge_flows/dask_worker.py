@@ -1,0 +1,129 @@
+"""What a Dask worker does with an order. It shares no disk: it makes a workspace, and pulls the data by version."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from uuid import UUID
+
+from distributed import get_worker, worker_client
+
+from softgauge.contest.fitting import Material
+from softgauge.contest.split import Split
+from softgauge.contest.workers import Workers
+from softgauge.data import dvc_store
+from softgauge.errors import Fault
+from softgauge.files import written_whole
+from softgauge.retraining import preparing
+from softgauge.retraining.job import Brief, Job, Result, code_version, digest, material_in
+from softgauge.scratch import scratch
+from softgauge.workspace import Workspace
+from softgauge_flows.line import contend
+from softgauge_flows.runtime import Tasks, log_to_prefect
+
+
+@dataclass(frozen=True)
+class Order:
+    brief: Brief
+    files: dict[str, bytes]  # cluster.toml and the sensor's file
+    workers: list[str]  # the addresses of those that its trials may have
+    mlflow_ui: str | None
+    topic: str  # on which the sender listens for progress
+
+
+@dataclass(frozen=True)
+class Delivery:
+    result: Result
+    files: dict[str, bytes]  # what validation wrote for people to read
+    root: str
+    task_runs: set[UUID]
+
+
+def line(order: Order) -> Delivery:
+    """If its worker dies, Dask runs it again on another, where the search resumes."""
+    workspace, sensor, tasks = _workspace_for(order), order.brief.sensor, Tasks()
+    if order.mlflow_ui:
+        os.environ["SOFTGAUGE_MLFLOW_UI"] = order.mlflow_ui
+    log_to_prefect()
+    with _relayed(order.topic):
+        result = contend(tasks, workspace, order.brief, partial(_on_workers, order))
+    files = {}
+    for file in [*workspace.set_aside(sensor).glob("*.csv"), workspace.data_docs(sensor)]:
+        if file.exists():
+            files[file.relative_to(workspace.root).as_posix()] = file.read_bytes()
+    workspace.data_docs(sensor).unlink(missing_ok=True)
+    workspace.report(sensor, result.version or 0).unlink(missing_ok=True)
+    return Delivery(result, files, str(workspace.root), tasks.ended)
+
+
+@contextmanager
+def _on_workers(order: Order, job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
+    if (count := int(min(len(order.workers), wanted or most, most))) <= 1:
+        yield Workers.here(material)
+        return
+    with worker_client() as client:  # gives up this worker's thread, so that it takes trials too
+        executor = client.get_executor(pure=False, workers=order.workers, allow_other_workers=True)
+        try:
+            yield Workers.through(executor, count, partial(_material_for, order, job.folder, material.split))
+        finally:
+            executor.shutdown(wait=False)
+
+
+def _material_for(order: Order, prepared_in: Path, split: Split) -> Material:
+    workspace = _workspace_for(order)
+    if prepared_in.is_relative_to(workspace.root):
+        return material_in(prepared_in)
+    with scratch(workspace) as folder:  # the rows that are mapped from it outlive it
+        Job.at(folder).put("brief", order.brief)
+        Job.at(folder).put("split", split)
+        preparing.validate(folder, publish=False)
+        preparing.label(folder)
+        return material_in(folder)
+
+
+def require_code(version: str) -> None:
+    if code_version() != version:
+        raise Fault(
+            f"A Dask worker on {socket.gethostname()} has softgauge {code_version()}, not {version}.",
+            "Install the same on every machine, and restart the workers.",
+        )
+
+
+def _workspace_for(order: Order) -> Workspace:
+    """Inside the worker's own folder, which Dask removes when the worker ends."""
+    require_code(order.brief.code_version)
+    workspace = Workspace(Path(get_worker().local_directory, digest(order.files["cluster.toml"].hex())).resolve())
+    with workspace.lock("files", this_machine_only=True):
+        if not (workspace.root / ".dvc").exists():
+            dvc_store.create(workspace)
+        for name, content in order.files.items():
+            with written_whole(workspace.root / name) as draft:
+                draft.write_bytes(content)
+    return Workspace(workspace.root)  # afresh, now that it has a cluster.toml
+
+
+class _Relay(logging.Handler):
+    def __init__(self, topic: str) -> None:
+        super().__init__()
+        self._topic, self._worker, self._thread = topic, get_worker(), threading.get_ident()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self._thread:  # another sensor's line may share this process
+            self._worker.log_event(self._topic, self.format(record))
+
+
+@contextmanager
+def _relayed(topic: str) -> Iterator[None]:
+    """So that the sender's console shows the progress, as that of a run on one machine does."""
+    logging.getLogger("softgauge").addHandler(relay := _Relay(topic))
+    try:
+        yield
+    finally:
+        logging.getLogger("softgauge").removeHandler(relay)

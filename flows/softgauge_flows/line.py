@@ -1,0 +1,84 @@
+"""One sensor's line, from its brief to its verdict. It runs the same in the flow's process and on a Dask worker."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, cast
+
+from softgauge.data.suite import BrokenSuite
+from softgauge.errors import Refused
+from softgauge.failures import explained
+from softgauge.retraining.job import Brief, Job, Result
+from softgauge.retraining.judging import evaluate
+from softgauge.retraining.learning import Staffing, on_this_machine, train, tune
+from softgauge.retraining.preparing import ValidationSummary, label, split, unless_new, validate
+from softgauge.retraining.registering import abandon, register
+from softgauge.retraining.report import render
+from softgauge.scratch import scratch
+from softgauge.workspace import Workspace
+from softgauge_flows.runtime import Progress, Tasks, link_to_mlflow, show
+
+log = logging.getLogger("softgauge")
+
+_PERCENT_AFTER: dict[Callable[..., Any], float] = {split: 10, tune: 75, train: 85, evaluate: 95}
+
+
+def run_line(
+    step: Callable[..., Result | None], job: Job, brief: Brief, staffing: Staffing = on_this_machine
+) -> Result:
+    job.put("brief", brief)
+    try:
+        step(validate, job.folder)
+        step(label, job.folder)
+        if ended := step(split, job.folder):
+            return ended
+        step(tune, job.folder, staffing)
+    except BrokenSuite:
+        raise
+    except Refused as refusal:
+        return job.result("data_refused", [str(refusal)], exit_status=refusal.exit_status)
+    step(train, job.folder)
+    step(evaluate, job.folder)
+    return cast(Result, step(register, job.folder))
+
+
+def contend(tasks: Tasks, workspace: Workspace, brief: Brief, staffing: Staffing = on_this_machine) -> Result:
+    sensor, progress = brief.sensor, Progress(brief.sensor)
+
+    def step(function: Callable[..., Any], *arguments: Any) -> Any:
+        returned = tasks.run(sensor, function, *arguments)
+        if function in _PERCENT_AFTER:
+            progress.reach(_PERCENT_AFTER[function])
+        return returned
+
+    with workspace.lock(f"retrain-{sensor}"), scratch(workspace) as folder:
+        job = Job.at(folder)
+        try:
+            # Asked again, since another run may have held this contest while ours waited for a worker.
+            result = unless_new(workspace, brief) or run_line(step, job, brief, staffing)
+        except Exception as error:
+            result = failure(workspace, sensor, error)
+        with suppress(Exception):  # the cause may be that MLflow or the disk is gone, and it must not be masked
+            _publish(job, result)
+            progress.reach(100)
+    return result
+
+
+def failure(workspace: Workspace, sensor: str, error: BaseException) -> Result:
+    if known := explained(error, workspace.root):
+        return Result(sensor=sensor, outcome="failed", reasons=[str(known)], exit_status=known.exit_status)
+    log.error("%s: unexpected error", sensor, exc_info=error)
+    return Result(sensor=sensor, outcome="failed", reasons=[f"{type(error).__name__}: {error}"], exit_status=1)
+
+
+def _publish(job: Job, result: Result) -> None:
+    if (job.kept / "validation.json").exists():
+        summary = job.get("validation", ValidationSummary)
+        show(result.sensor, "validation", render("validation.md.j2", validation=summary))
+    if result.version:
+        link = f"[Version {result.version} in MLflow]({link_to_mlflow(result.sensor, result.version)})"
+        show(result.sensor, "contest", f"{link}\n\n{(job.folder / 'report.md').read_text(encoding='utf-8')}")
+    if result.exit_status:
+        abandon(job.folder)

@@ -1,0 +1,220 @@
+"""Several machines, as folders on loopback that share only PostgreSQL, an S3 server and Dask."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pandas as pd
+import pytest
+
+import services
+from common import free_port, wait_for
+from plant import Plant
+from softgauge.errors import Fault
+from softgauge.registry.approval import Decider, approve
+from softgauge.registry.ledger import open_ledger
+from unattended import running, schedule
+
+is_required = os.environ.get("SOFTGAUGE_TEST_CLUSTER") == "required"
+needs_services = pytest.mark.skipif(
+    not (is_required or services.are_installed()), reason="needs PostgreSQL, and rclone with `serve s3`"
+)
+
+
+@pytest.fixture(scope="module")
+def stores():
+    with services.stores() as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(stores, monkeypatch, tmp_path):
+    for name, value in (services.LOGINS | {"MLFLOW_S3_ENDPOINT_URL": "", "AWS_EC2_METADATA_DISABLED": "true"}).items():
+        monkeypatch.setenv(name, value)
+    return Cluster(stores, tmp_path)
+
+
+class Cluster:
+    def __init__(self, stores, folder):
+        self.stores, self.folder = stores, folder
+        self.name, self.settings = stores.new_plant()
+
+    def join(self, plant, dask=None):
+        plant.workspace.cluster_file.write_text(self.settings + (f'scheduler = "{dask.address}"' if dask else ""))
+        return Plant(plant.root)
+
+    def machine(self, name, dask=None):
+        return self.join(Plant.new(self.folder / name / "plant"), dask)
+
+    def query(self, statement):
+        return self.stores.query(self.name, statement)
+
+    def finished_trials(self):
+        if self.query("SELECT to_regclass('softgauge_optuna.trial_user_attributes')") == [(None,)]:
+            return []
+        return [
+            json.loads(record)
+            for (record,) in self.query("SELECT value_json FROM softgauge_optuna.trial_user_attributes")
+        ]
+
+
+@needs_services
+def test_a_workspace_brings_its_history_along_and_other_machines_see_it(contested, cluster):
+    wagons = contested.save(contested.simulate("loading", rows=100, seed=5))
+    before = contested.run("audit", "loading"), contested.table("predict", "loading", wagons)
+    built_from, stale = contested.table("export", "loading", "--version", 1), cluster.folder / "stale"
+    shutil.copytree(contested.root, stale)
+
+    assert cluster.join(contested).aliases("loading") == (1, 2)
+    shutil.rmtree(contested.root)
+    other = cluster.machine("other")
+    assert other.run("audit", "loading") == before[0]
+    pd.testing.assert_frame_equal(other.table("predict", "loading", wagons), before[1])
+    pd.testing.assert_frame_equal(other.table("export", "loading", "--version", 1), built_from)
+    assert len(other.table("export", "loading")) == 10_000
+    assert other.aliases("loading") == (1, 2)
+    assert "Passed" in other.workspace.report("loading", 2).read_text()
+    other.feed("btp", rows=1500)
+    assert other.retrain("btp").version == 1
+    assert other.run("doctor")["ok"]
+    assert "has models of its own" in cluster.join(Plant(stale)).refusal("status")
+
+
+@needs_services
+def test_machines_that_ingest_at_once_end_with_the_same_rows_which_dvc_can_pull(cluster):
+    machines = [cluster.machine(name) for name in "abc"]
+    rows = machines[0].simulate("btp", rows=900)
+    files = [machine.save(rows[300 * number :][:400]) for number, machine in enumerate(machines)]
+    with ThreadPoolExecutor(3) as threads:
+        done = list(threads.map(lambda machine, file: machine.spawn("ingest", "btp", file), machines, files))
+    assert sum(each["rows_new"] for each in done) == 900
+    assert [len(machine.table("export", "btp")) for machine in machines] == [900] * 3
+    assert len({machine.workspace.data_pointer.read_text() for machine in machines}) == 1
+
+    plain = Plant.new(cluster.folder / "plain").root
+    shutil.copy(machines[0].workspace.data_pointer, plain)
+    for arguments in (
+        ["remote", "add", "-d", "plant", f"s3://{cluster.name}/plant/data"],
+        ["remote", "modify", "plant", "endpointurl", f"http://127.0.0.1:{cluster.stores.s3_port}"],
+        ["pull"],
+    ):
+        subprocess.run([sys.executable, "-m", "dvc", *arguments], cwd=plain, check=True, capture_output=True)
+    assert len(Plant(plain).table("export", "btp")) == 900
+
+
+@needs_services
+def test_an_ingest_that_was_not_published_is_completed_or_else_set_aside(cluster):
+    ours, theirs = cluster.machine("ours"), cluster.machine("theirs")
+    rows = ours.simulate("btp", rows=400)
+    ours.ingest("btp", rows[:100])
+
+    def cut_off(piece):
+        failed = ours.spawn("ingest", "btp", ours.save(piece), status=1, AWS_ACCESS_KEY_ID="nobody")
+        assert "storage" in failed["error"]
+
+    cut_off(rows[100:200])
+    assert len(theirs.table("export", "btp")) == 100
+    assert len(ours.table("export", "btp")) == len(theirs.table("export", "btp")) == 200
+    cut_off(rows[200:250])
+    theirs.ingest("btp", rows[300:])
+    pd.testing.assert_frame_equal(ours.table("export", "btp"), theirs.table("export", "btp"))
+    assert len(ours.table("export", "btp")) == 300
+    assert len(pd.read_parquet(next(ours.workspace.set_aside("btp").glob("unpublished-*")))) == 50
+
+
+@needs_services
+def test_decisions_on_two_machines_queue_and_a_lost_lock_writes_nothing(contested, cluster):
+    first, second = cluster.join(contested), cluster.machine("second")
+    with open_ledger(first.workspace, "loading") as ledger:
+        rejecting = subprocess.Popen(second.command("reject", "loading", 2), stderr=subprocess.PIPE, text=True)
+        assert "holds the registry-loading lock" in rejecting.stderr.readline()
+        approve(ledger, 2, Decider.at_keyboard())
+    assert "is in service" in rejecting.communicate()[1]
+
+    with open_ledger(first.workspace, "loading") as ledger:
+        cluster.query("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'")
+        second.spawn("rollback", "loading")
+        with pytest.raises(Fault, match="The database"):
+            ledger.record("rejected", 1)
+    assert [event["action"] for event in first.run("audit", "loading")][-2:] == ["approved", "rolled_back"]
+
+
+@needs_services
+def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outside_contacts):
+    environment, hosts = outside_contacts
+    search = ("--candidate", "ridge", "--candidate", "lightgbm", "--trials", 12)
+    with services.dask(2, **environment) as dask:
+        sender = cluster.machine("sender", dask)
+        sender.feed("loading", rows=4000)
+        sender.feed("stockline", rows=100)
+        loading, stockline = sender.spawn("retrain", "--candidate=ridge", "--trials=2", status=2, **environment)
+        assert (loading["outcome"], stockline["outcome"]) == ("challenger", "data_refused")
+        assert loading["report"] == str(sender.workspace.report("loading", 1))
+        assert str(sender.root) in stockline["reasons"][0]
+        assert "Unsuccessful" in sender.workspace.data_docs("stockline").read_text()
+        homes = [
+            sorted(file.stem for file in home.glob("**/sensors/*")) for home in sorted(dask.folder.glob("worker-?"))
+        ]
+        assert sorted(homes) == [["loading"], ["stockline"]]
+
+        for machine in (plant, sender):
+            machine.feed("btp", rows=1500)
+        with subprocess.Popen(sender.command("retrain", "btp", *search, "--json"), stdout=subprocess.PIPE) as run:
+            wait_for(lambda: len(cluster.finished_trials()) >= 2 + 4)
+            wait_for(lambda: len(list(dask.folder.glob("worker-?/**/sensors/btp.toml"))) == 2)
+            finished = cluster.finished_trials()[2:]
+            (leading,) = dask.folder.glob("worker-?/**/scratch/*/kept/run.json")
+            dask.workers[int(leading.relative_to(dask.folder).parts[0][-1])].kill()
+            (result,) = json.load(run.stdout)
+        assert (result["outcome"], result["version"], len(finished) < 12) == ("challenger", 1, True)
+        with sender.registry("btp").artifact(1, "trials.json") as file:
+            trials = json.loads(file.read_bytes())
+        assert len(trials) == 12
+        assert all(trial in trials for trial in finished)
+        assert cluster.query("SELECT 1 FROM softgauge_optuna.trials WHERE state = 'RUNNING'") == []
+        assert cluster.query("SELECT name FROM softgauge_prefect.task_run WHERE state_type = 'RUNNING'") == []
+
+        dask.add_worker()
+        (spread,) = sender.spawn("retrain", "btp", *search, "--seed", 1)
+        assert sender.run("doctor")["ok"]
+    alone = plant.retrain("btp", ["ridge", "lightgbm"], trials=12, seed=1)
+    assert spread["candidate"] == alone.candidate
+    assert spread["scores"]["challenger"]["rmse"] == pytest.approx(alone.scores["challenger"].rmse)
+    assert hosts() == set()
+    assert sender.spawn("gc", "--older-than", 0)["freed"]["searches"]["items"] == 2
+    assert cluster.finished_trials() == []
+
+
+@needs_services
+def test_up_serves_the_clusters_stores_on_one_machine_only(contested, cluster):
+    plant = cluster.join(contested)
+    schedule(plant, promote=5)
+    with running(plant) as up:
+        assert "another machine" in cluster.machine("second").refusal("up")
+        tag = {"name": "loading", "version": "2", "key": "approval", "value": "approved"}
+        httpx.post(f"{up.mlflow}/api/2.0/mlflow/model-versions/set-tag", json=tag).raise_for_status()
+        wait_for(lambda: plant.aliases("loading") == (2, None))
+        report = {"path": "report.html", "run_uuid": plant.registry("loading").version(2).run_id}
+        assert "Passed" in httpx.get(f"{up.mlflow}/get-artifact", params=report, timeout=60).text
+    assert cluster.query("SELECT 1 FROM softgauge_prefect.flow_run WHERE name = 'promote'")
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "cause"),
+    [
+        ('database = "postgresql://u:secret@127.0.0.1/d"\nstorage = "/x"', 2, "password in the environment"),
+        ('database = "postgresql://u@127.0.0.1/d"', 2, "storage: Field required"),
+        ('databse = "x"', 2, "Did you mean 'database'"),
+        ('database = "postgresql://u@127.0.0.1:PORT/d"\nstorage = "/x"', 1, "Check that it runs"),
+    ],
+)
+def test_a_wrong_cluster_file_or_a_dead_database_is_named(plant, text, status, cause):
+    plant.workspace.cluster_file.write_text(text.replace("PORT", str(free_port())))
+    said = str(plant.run("status", status=status))
+    assert cause in said
+    assert "secret" not in said
+    assert cause in str(plant.run("doctor", status=1)["problems"])
