@@ -82,6 +82,8 @@ def test_a_workspace_brings_its_history_along_and_other_machines_see_it(conteste
     assert other.retrain("btp").version == 1
     assert other.run("doctor")["ok"]
     assert "has models of its own" in cluster.join(Plant(stale)).refusal("status")
+    (foreign := Plant.new(cluster.folder / "foreign")).feed("btp", rows=10)
+    assert "has rows of its own" in cluster.join(foreign).refusal("export", "btp", "-o", cluster.folder / "rows.csv")
 
 
 @needs_services

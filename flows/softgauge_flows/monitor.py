@@ -16,7 +16,7 @@ from softgauge.retraining.report import render
 from softgauge.settings import duration
 from softgauge.workspace import Workspace
 from softgauge_flows.intake import collect
-from softgauge_flows.notices import Notice, notify, on_crash, report_failure
+from softgauge_flows.notices import Notice, for_each_sensor, notify, on_crash
 from softgauge_flows.runtime import named_for_sensors, recorded_tasks, show
 
 log = logging.getLogger("softgauge")
@@ -32,15 +32,13 @@ _NOTICES: dict[Notice, set[str]] = {
 def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
     """Ingest the inbox, then report each champion's error, input drift, dead inputs and stale data."""
     root = Workspace.find(workspace)
-    found: list[Health] = []
-    faults = []
     with recorded_tasks() as tasks:
-        for sensor in sensors or root.sensors():
-            try:
-                tasks.run(sensor, collect, str(root.root), sensor)
-                found.append(tasks.run(sensor, examine, str(root.root), sensor))
-            except Exception as error:  # one sensor never stops another
-                faults.append(report_failure(root, sensor, "monitor", error))
+
+        def work(sensor: str) -> Health:
+            tasks.run(sensor, collect, str(root.root), sensor)
+            return tasks.run(sensor, examine, str(root.root), sensor)
+
+        found, faults = for_each_sensor(root, sensors, "monitor", work)
     message = "; ".join([*faults, *(f"{health.sensor}: {health.summary}" for health in found)])
     return Failed(message=message, data=Fault(message)) if faults else Completed(message=message, data=found)
 

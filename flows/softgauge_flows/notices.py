@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import httpx
 from prefect import Flow, State
@@ -18,6 +19,7 @@ from softgauge.workspace import Workspace
 
 log = logging.getLogger("softgauge")
 
+T = TypeVar("T")
 Notice = Literal[
     "challenger-waiting", "data-refused", "run-failed", "drift", "dead-input", "stale-data", "retrain-needed"
 ]
@@ -41,12 +43,20 @@ def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
             log.warning("The webhook did not take the notice %s: %s", event, failure)
 
 
-def report_failure(workspace: Workspace, sensor: str, flow: str, error: Exception) -> str:
-    """For flows that run every minute or hour, and so must not repeat themselves each time. Returns the message."""
-    message = f"{sensor}: {explained(error, workspace.root) or repr(error)}"
-    if sensor in workspace.sensors() and is_due(workspace, sensor, f"{flow}-failed", timedelta(hours=24)):
-        notify("run-failed", sensor, message)
-    return message
+def for_each_sensor(
+    workspace: Workspace, sensors: list[str] | None, flow: str, work: Callable[[str], T]
+) -> tuple[list[T], list[str]]:
+    """What the work returned, and its failures. One sensor never stops another."""
+    done, failures = [], []
+    for sensor in sensors or workspace.sensors():
+        try:
+            done.append(work(sensor))
+        except Exception as error:
+            failures.append(f"{sensor}: {explained(error, workspace.root) or repr(error)}")
+            # These flows run every minute or hour, and must not repeat themselves each time.
+            if sensor in workspace.sensors() and is_due(workspace, sensor, f"{flow}-failed", timedelta(hours=24)):
+                notify("run-failed", sensor, failures[-1])
+    return done, failures
 
 
 def on_crash(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:

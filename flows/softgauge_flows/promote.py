@@ -12,7 +12,7 @@ from softgauge.errors import Fault
 from softgauge.registry.approval import carry_out_requests
 from softgauge.registry.ledger import open_ledger
 from softgauge.workspace import Workspace
-from softgauge_flows.notices import on_crash, report_failure
+from softgauge_flows.notices import for_each_sensor, on_crash
 from softgauge_flows.runtime import recorded_tasks
 
 log = logging.getLogger("softgauge")
@@ -22,14 +22,11 @@ log = logging.getLogger("softgauge")
 def promote(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
     """Act on each version's `approval` tag, and record any alias that was moved by hand."""
     root = Workspace.find(workspace)
-    events: list[dict[str, Any]] = []
-    faults = []
     with recorded_tasks() as tasks:
-        for sensor in sensors or root.sensors():
-            try:
-                events += tasks.run(sensor, decide, str(root.root), sensor)
-            except Exception as error:  # one sensor never stops another
-                faults.append(report_failure(root, sensor, "promote", error))
+        decided, faults = for_each_sensor(
+            root, sensors, "promote", lambda name: tasks.run(name, decide, str(root.root), name)
+        )
+    events = [event for each in decided for event in each]
     done = "; ".join(f"{event['sensor']} version {event['version']}: {event['action']}" for event in events)
     if faults:
         message = " ".join([*faults, done]).strip()

@@ -7,10 +7,12 @@ import shutil
 import time
 from collections import defaultdict
 from fnmatch import fnmatch
+from pathlib import Path
+from urllib.parse import quote
 
 from softgauge.data.dvc_store import Store, listing
 from softgauge.data.partitions import PATTERN
-from softgauge.errors import Fault
+from softgauge.errors import Fault, Refused, name_some
 from softgauge.scratch import scratch
 from softgauge.workspace import Workspace
 
@@ -25,25 +27,42 @@ def latest(workspace: Workspace) -> str | None:
     return found.decode() if found else None
 
 
+def has_joined(workspace: Workspace) -> bool:
+    return _joined_mark(workspace).exists()
+
+
 def exchange(workspace: Workspace, store: Store, own: str) -> str:
     """Take the ingests that other machines made, then publish ours. Needs the data lock. Returns the joint version."""
-    if (shared := latest(workspace)) == own:
-        return own
-    theirs: dict[str, str] = {}
+    shared, theirs = latest(workspace), dict[str, str]()
     if shared:
         _pull(store, [shared])
-        theirs = listing(store.path(shared))
-        if _adopt(workspace, store, listing(store.path(own)), theirs):
+        theirs, ours = listing(store.path(shared)), listing(store.path(own))
+        if theirs and not has_joined(workspace) and (foreign := sorted(_ingested(ours).keys() - theirs.keys())):
+            raise Refused(
+                f"This workspace has rows of its own that the cluster lacks: {name_some(foreign, 3)}.",
+                f"Move {workspace.data} away to join, and ingest their exports again. Or give it a cluster of its own.",
+            )
+        if _adopt(workspace, store, ours, theirs):
             own = store.add()
+    _joined_mark(workspace).touch()
     if own != shared:
-        new = {own, *listing(store.path(own)).values()} - set(theirs.values())
+        ours = listing(store.path(own))
+        if not _ingested(theirs).items() <= ours.items():
+            raise Fault("DVC's cache on this machine is damaged.", "Delete .dvc/cache. The data is then pulled again.")
         # A workspace that founds a cluster brings what its earlier models were built from.
-        earlier = (
-            {} if shared else {file.name: file for file in workspace.snapshots.glob("[0-9a-f]*") if file.is_file()}
-        )
-        store.push(earlier | {digest: store.path(digest) for digest in new})
+        earlier = {} if theirs else {file.name: file for file in workspace.snapshots.glob("[0-9a-f]*")}
+        store.push(earlier | {digest: store.path(digest) for digest in {own, *ours.values()} - set(theirs.values())})
         workspace.shelf.put(_LATEST, own.encode())
     return own
+
+
+def _joined_mark(workspace: Workspace) -> Path:
+    assert workspace.cluster is not None
+    return workspace.state("joined") / quote(workspace.cluster.data_remote, safe="")[-200:]
+
+
+def _ingested(files: dict[str, str]) -> dict[str, str]:
+    return {path: digest for path, digest in sorted(files.items()) if fnmatch(path, f"*/{PATTERN}")}
 
 
 def _adopt(workspace: Workspace, store: Store, own: dict[str, str], theirs: dict[str, str]) -> bool:
@@ -75,10 +94,9 @@ def _adopt(workspace: Workspace, store: Store, own: dict[str, str], theirs: dict
 
 def _by_ingest(files: dict[str, str]) -> dict[str, dict[str, str]]:
     ingests: dict[str, dict[str, str]] = defaultdict(dict)
-    for path, digest in sorted(files.items()):
-        if fnmatch(path, f"*/{PATTERN}"):
-            ingest, _, name = path.rpartition("/")
-            ingests[ingest][name] = digest
+    for path, digest in _ingested(files).items():
+        ingest, _, name = path.rpartition("/")
+        ingests[ingest][name] = digest
     return ingests
 
 

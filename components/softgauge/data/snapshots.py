@@ -38,7 +38,8 @@ def catch_up(workspace: Workspace) -> None:
     """Bring in what a cluster's other machines have ingested."""
     if workspace.cluster:
         with workspace.lock("data"):
-            if dvc_store.pointer(workspace) != (sharing.latest(workspace), dvc_store.count_files(workspace)):
+            in_step = dvc_store.pointer(workspace) == (sharing.latest(workspace), dvc_store.count_files(workspace))
+            if not (in_step and sharing.has_joined(workspace)):
                 commit(workspace)
 
 
@@ -66,7 +67,7 @@ def claim(workspace: Workspace, version: str) -> None:
 
 
 def unclaimed_mark(workspace: Workspace, version: str) -> Path:
-    """`gc` frees only the snapshots that bear one. So it needs no registry, and the wrong one cannot mislead it."""
+    """`gc` frees only the snapshots that bear one, so that the wrong registry cannot mislead it."""
     return workspace.snapshots / "unclaimed" / version
 
 

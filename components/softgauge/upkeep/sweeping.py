@@ -34,13 +34,15 @@ class Sweep:
         if answers:
             self._files("answers", self._old(self.workspace.served("*").parent.glob("*/*.jsonl")))
         self._trials()
-        self._snapshots()
+        registered, expendable = set[str](), []
         for sensor in self.workspace.sensors():
             with open_ledger(self.workspace, sensor) as ledger:
-                expendable = trial_runs.expendable(ledger, self.before)
-            self.items["trial runs in MLflow"] += len(expendable)
-            for run_id in () if self.dry_run else expendable:
-                trial_runs.delete(ledger, run_id)
+                registered |= {contest.data_version for contest in ledger.history.contests.values()}
+                expendable += [(ledger, run_id) for run_id in trial_runs.expendable(ledger, self.before)]
+        self._snapshots(registered)
+        self.items["trial runs in MLflow"] = len(expendable)
+        for ledger, run_id in () if self.dry_run else expendable:
+            trial_runs.delete(ledger, run_id)
 
     def _leftovers(self) -> None:
         for folder in scratch.folders(self.workspace):
@@ -67,7 +69,7 @@ class Sweep:
                 if not self.dry_run:
                     Logbook.forget_in(self.workspace, name)
 
-    def _snapshots(self) -> None:
+    def _snapshots(self, registered: set[str]) -> None:
         """Versions of data/ that no model was built from, and the files that only they hold."""
         workspace = self.workspace
         with workspace.lock("data"), dvc_store.opened(workspace) as store:
@@ -80,7 +82,7 @@ class Sweep:
             freed, needed = set[str](), set[str]()
             for version, file in listings.items():
                 files, mark = dvc_store.listing(file), snapshots.unclaimed_mark(workspace, version)
-                is_claimed = (workspace.snapshots / version).exists() and not mark.exists()
+                is_claimed = version in registered or ((workspace.snapshots / version).exists() and not mark.exists())
                 # The cache may also hold what users track with DVC themselves.
                 is_ours = any(fnmatch(path, f"*/{PATTERN}") for path in files)
                 if is_ours and version != current and not is_claimed and self._old([mark if mark.exists() else file]):

@@ -56,7 +56,8 @@ def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
         found["problems"].append(str(error))
     found["problems"] += inbox.refusals(workspace, sensor)
     files = partitions.partitions(workspace, sensor)
-    return found | {"data": "simulated" if partitions.is_simulated(files) else "plant" if files else "none"}
+    absent = "none here" if workspace.cluster else "none"  # a machine pulls rows only when it needs them
+    return found | {"data": "simulated" if partitions.is_simulated(files) else "plant" if files else absent}
 
 
 def approve(arguments: Namespace) -> Answer:
