@@ -18,7 +18,7 @@ demo() {
     "$1/bin/softgauge" doctor --workspace "$1-plant"
 }
 
-install git "softgauge[all] @ git+file://$checkout"
+install git "softgauge[all] @ git+file://localhost$checkout"  # an older pip needs the host
 demo git
 
 git/bin/python -m pip wheel --quiet --no-deps "git+file://$checkout"

@@ -70,8 +70,12 @@ def test_a_workspace_brings_its_history_along_and_other_machines_see_it(conteste
     shutil.copytree(contested.root, stale)
 
     assert cluster.join(contested).aliases("loading") == (1, 2)
-    shutil.rmtree(contested.root)
+    contested.workspace.cluster_file.unlink()
+    assert "cluster.toml is missing" in contested.run("status", status=1)["error"]
     other = cluster.machine("other")
+    shutil.copy(contested.workspace.data_pointer, other.root)  # as a clone has it
+    shutil.rmtree(contested.root)
+    assert other.run("doctor")["ok"]
     assert other.run("audit", "loading") == before[0]
     pd.testing.assert_frame_equal(other.table("predict", "loading", wagons), before[1])
     pd.testing.assert_frame_equal(other.table("export", "loading", "--version", 1), built_from)
@@ -80,7 +84,7 @@ def test_a_workspace_brings_its_history_along_and_other_machines_see_it(conteste
     assert "Passed" in other.workspace.report("loading", 2).read_text()
     other.feed("btp", rows=1500)
     assert other.retrain("btp").version == 1
-    assert other.run("doctor")["ok"]
+    assert "storage failed" in other.spawn("doctor", status=1, AWS_ACCESS_KEY_ID="nobody")["problems"][0]["problem"]
     assert "has models of its own" in cluster.join(Plant(stale)).refusal("status")
     (foreign := Plant.new(cluster.folder / "foreign")).feed("btp", rows=10)
     assert "has rows of its own" in cluster.join(foreign).refusal("export", "btp", "-o", cluster.folder / "rows.csv")
@@ -126,6 +130,23 @@ def test_an_ingest_that_was_not_published_is_completed_or_else_set_aside(cluster
     pd.testing.assert_frame_equal(ours.table("export", "btp"), theirs.table("export", "btp"))
     assert len(ours.table("export", "btp")) == 300
     assert len(pd.read_parquet(next(ours.workspace.set_aside("btp").glob("unpublished-*")))) == 50
+
+
+@needs_services
+def test_a_share_that_is_not_mounted_takes_nothing(cluster):
+    share = cluster.folder / "share"
+    cluster.settings = f'{cluster.settings.splitlines()[0]}\nstorage = "{share}"\n'
+    ours, theirs = cluster.machine("ours"), cluster.machine("theirs")
+    rows = ours.simulate("btp", rows=200)
+    assert "is not a folder" in ours.run("ingest", "btp", ours.save(rows[:100]), status=1)["error"]
+    share.mkdir()
+    ours.ingest("btp", rows[:100])
+    share.rename(unmounted := share.with_name("unmounted"))
+    share.mkdir()
+    assert "lacks the latest" in ours.run("ingest", "btp", ours.save(rows), status=1)["error"]
+    unmounted.rename(share)  # which fails unless it is empty
+    ours.ingest("btp", rows)
+    assert len(theirs.table("export", "btp")) == 200
 
 
 @needs_services
@@ -181,7 +202,19 @@ def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outsid
         assert cluster.query("SELECT name FROM softgauge_prefect.task_run WHERE state_type = 'RUNNING'") == []
 
         dask.add_worker()
+        with subprocess.Popen(
+            sender.command("retrain", "btp", *search[:2], "--trials", 9999, "--seed", 2),
+            stderr=subprocess.PIPE,
+            text=True,
+        ) as run:
+            next(line for line in run.stderr if "ridge #0" in line)
+            run.kill()
+        wait_for(lambda: not cluster.query("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"), 30)
         (spread,) = sender.spawn("retrain", "btp", *search, "--seed", 1)
+        registered = (
+            "SELECT count(*) FROM softgauge_prefect.task_run WHERE name LIKE '%: register' AND end_time IS NOT NULL"
+        )
+        assert cluster.query(registered) == [(3,)]
         assert sender.run("doctor")["ok"]
     alone = plant.retrain("btp", ["ridge", "lightgbm"], trials=12, seed=1)
     assert spread["candidate"] == alone.candidate

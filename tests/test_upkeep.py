@@ -1,3 +1,4 @@
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -105,6 +106,7 @@ DAMAGE = {
     ),
     "snapshot": (lambda p: overwrite(next(p.root.glob("snapshots/" + "?" * 32))), "built from have changed", "backup"),
     "registry": (lambda p: overwrite(p.workspace.mlflow_database, 8192), "is damaged", "Restore mlruns/"),
+    "lost registry": (lambda p: p.workspace.mlflow_database.unlink(), "mlflow.db is missing", "backup"),
     "prefect": (
         lambda p: (p.workspace.state("prefect") / "prefect.db").write_text("damage" * 99),
         "is damaged",
@@ -130,6 +132,19 @@ def test_doctors_remedy_mends_changed_data_and_lost_snapshots_return_unasked(con
     assert (file.name in found["problem"], "dvc checkout" in found["remedy"]) == (True, True)
     file.unlink()
     subprocess.run([sys.executable, "-m", "dvc", "checkout"], cwd=contested.root, check=True, capture_output=True)
+    assert contested.run("doctor")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("lost", "remedy"),
+    [("expectations/btp.json", "softgauge add"), (".dvc/cache", "dvc add data"), ("data/loading", "dvc checkout")],
+)
+def test_the_remedy_for_a_lost_file_works(contested, lost, remedy, monkeypatch):
+    monkeypatch.chdir(contested.root)
+    os.renames(lost, "../lost")
+    (found,) = contested.run("doctor", status=1)["problems"]
+    (command,) = (quoted.split() for quoted in found["remedy"].split("`")[1::2] if quoted.startswith(remedy))
+    subprocess.run([sys.executable, "-m", command[0].replace("softgauge", "softgauge_flows"), *command[1:]], check=True)
     assert contested.run("doctor")["ok"]
 
 

@@ -10,6 +10,7 @@ from softgauge.errors import Fault, Refused, SoftgaugeError, without_logins
 
 FULL_BYTES = 1 << 20
 _RUN_AGAIN = "Nothing that was stored is lost, and the next run carries on."
+_CHECK_STORAGE = "Check that it runs, that the bucket exists, and AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _EXTRAS = {
     "all": {
         "cronsim",
@@ -28,8 +29,8 @@ _EXTRAS = {
     "cluster-client": {"boto3", "botocore", "psycopg"},
 }
 _SERVICES = {  # by the package whose error it is, the most telling first
-    "botocore": ("The cluster's storage", "Check that it runs, and AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."),
-    "boto3": ("The cluster's storage", "Check that the bucket exists, and that the keys may write to it."),
+    "botocore": ("The cluster's storage", _CHECK_STORAGE),
+    "boto3": ("The cluster's storage", _CHECK_STORAGE),
     "psycopg": ("The cluster's database", "Check that it runs."),
     "sqlite3": ("A database in the workspace", "`softgauge doctor` says which, and how to mend it."),
     "mlflow": ("MLflow", "If it is a server, check that it runs. Otherwise run `softgauge doctor`."),

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 from uuid import UUID
 
 from distributed import get_worker, worker_client
 
-from softgauge.contest.fitting import Material
+from softgauge.contest.fitting import Attempt, Material
 from softgauge.contest.split import Split
 from softgauge.contest.workers import Workers
 from softgauge.data import dvc_store
@@ -25,8 +28,11 @@ from softgauge.retraining import preparing
 from softgauge.retraining.job import Brief, Job, Result, code_version, digest, material_in
 from softgauge.scratch import scratch
 from softgauge.workspace import Workspace
-from softgauge_flows.line import contend
+from softgauge_flows.embedded import drain
+from softgauge_flows.line import Abandoned, contend
 from softgauge_flows.runtime import Tasks, log_to_prefect
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -46,9 +52,37 @@ class Delivery:
     task_runs: set[UUID]
 
 
+def _check_wanted() -> None:
+    """Dask cannot stop a task whose sender has gone, and only marks it. It would hold its sensor's lock for hours."""
+    worker = get_worker()
+    if worker.state.tasks[worker.get_current_task()].state == "cancelled":
+        raise Abandoned
+
+
+class _WhileWanted(Tasks):
+    def run(self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
+        _check_wanted()
+        returned = super().run(sensor, step, *arguments)
+        _check_wanted()
+        return returned
+
+
+def _while_wanted(workers: Workers) -> Workers:
+    def try_out(*arguments: Any) -> Future[Attempt]:
+        _check_wanted()
+        return workers.try_out(*arguments)
+
+    return Workers(workers.count, try_out)
+
+
+async def send_records(seconds: float) -> None:
+    """Also ends Prefect's sender of events, which would go on using the last run's address for good."""
+    await asyncio.to_thread(drain, seconds)
+
+
 def line(order: Order) -> Delivery:
     """If its worker dies, Dask runs it again on another, where the search resumes."""
-    workspace, sensor, tasks = _workspace_for(order), order.brief.sensor, Tasks()
+    workspace, sensor, tasks = _workspace_for(order), order.brief.sensor, _WhileWanted()
     if order.mlflow_ui:
         os.environ["SOFTGAUGE_MLFLOW_UI"] = order.mlflow_ui
     log_to_prefect()
@@ -66,12 +100,13 @@ def line(order: Order) -> Delivery:
 @contextmanager
 def _on_workers(order: Order, job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
     if (count := int(min(len(order.workers), wanted or most, most))) <= 1:
-        yield Workers.here(material)
+        yield _while_wanted(Workers.here(material))
         return
     with worker_client() as client:  # gives up this worker's thread, so that it takes trials too
         executor = client.get_executor(pure=False, workers=order.workers, allow_other_workers=True)
         try:
-            yield Workers.through(executor, count, partial(_material_for, order, job.folder, material.split))
+            reopen = partial(_material_for, order, job.folder, material.split)
+            yield _while_wanted(Workers.through(executor, count, reopen))
         finally:
             executor.shutdown(wait=False)
 

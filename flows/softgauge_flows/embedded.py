@@ -59,11 +59,13 @@ def prefect_api(workspace: Workspace) -> Iterator[None]:
     if url := os.environ.get("PREFECT_API_URL"):
         _check_reachable(url)
         yield
-        _drain()
+        drain()
         return
 
     log_file = workspace.state("logs") / "embedded.log"
     os.environ.update(store_settings(workspace), **without_proxy("127.0.0.1"))
+    if workspace.cluster:  # Prefect's five retries of each call are for SQLite's lock, and take a minute
+        os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "2")
     with socket.create_server(("127.0.0.1", 0)) as listener, log_file.open("wb") as log:
         os.environ["PREFECT_API_URL"] = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
         server = subprocess.Popen(
@@ -78,22 +80,23 @@ def prefect_api(workspace: Workspace) -> Iterator[None]:
         try:
             yield
         except Exception as error:
+            workspace.confirm_locks()  # our API fails with a cluster's database, and the user can mend only that
             if server.poll() is None:
                 raise
             raise Fault("Prefect's API stopped.", f"See {log_file}.") from error
         finally:
             if server.poll() is None:
-                _drain()
+                drain()
             del os.environ["PREFECT_API_URL"]
 
 
-def _drain() -> None:
+def drain(seconds: float = 10) -> None:
     """Logs and events are sent in the background, and would be lost with the server."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    EventsWorker.drain_all(timeout=10)
-    APILogWorker.drain_all(timeout=10)
+    EventsWorker.drain_all(timeout=seconds)
+    APILogWorker.drain_all(timeout=seconds)
 
 
 def _check_reachable(url: str) -> None:

@@ -16,16 +16,16 @@ from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
 from softgauge.data import snapshots
-from softgauge.errors import Fault
+from softgauge.errors import Fault, name_some
 from softgauge.files import written_whole
 from softgauge.privacy import switch_off_telemetry
 from softgauge.registry.versions import Registry
 from softgauge.retraining.job import Brief, Result, code_version
 from softgauge.workspace import Workspace
 from softgauge_flows.dask_plugin import Quiet
-from softgauge_flows.dask_worker import Delivery, Order, line, require_code
+from softgauge_flows.dask_worker import Delivery, Order, line, require_code, send_records
 from softgauge_flows.line import failure
-from softgauge_flows.runtime import Tasks, as_task
+from softgauge_flows.runtime import RECORDING_SECONDS, Tasks, as_task
 
 log = logging.getLogger("softgauge")
 
@@ -38,8 +38,9 @@ def fan_out(tasks: Tasks, workspace: Workspace, scheduler: str, briefs: list[Bri
     with _connected(scheduler) as (runner, workers):
         _check_api_is_within_reach(workers)
         client = runner.client
+        client.run(send_records, 0)
         client.subscribe_topic(topic, lambda event: log.info("%s", event[1]))
-        log.info("Dask: %d sensors on %d workers", len(briefs), len(workers))
+        log.info("Sending %s to Dask (workers: %d)", name_some(brief.sensor for brief in briefs), len(workers))
         sent = {}
         for number, brief in enumerate(briefs):
             files = (workspace.cluster_file, workspace.sensor_file(brief.sensor))
@@ -60,6 +61,7 @@ def fan_out(tasks: Tasks, workspace: Workspace, scheduler: str, briefs: list[Bri
                 yield _received(workspace, delivery)
             except Exception as error:  # one sensor never stops another
                 yield failure(workspace, sensor, error)
+        client.run(send_records, RECORDING_SECONDS, on_error="ignore")
 
 
 def check_workers(scheduler: str) -> None:
@@ -69,6 +71,7 @@ def check_workers(scheduler: str) -> None:
 
 @contextmanager
 def _connected(scheduler: str) -> Iterator[tuple[DaskTaskRunner, list[str]]]:
+    logging.getLogger("prefect.task_runner.dask").setLevel(logging.WARNING)
     with DaskTaskRunner(address=scheduler, client_kwargs={"timeout": PATIENCE_SECONDS}) as runner:
         try:
             runner.client.wait_for_workers(1, timeout=PATIENCE_SECONDS)

@@ -25,6 +25,10 @@ log = logging.getLogger("softgauge")
 _PERCENT_AFTER: dict[Callable[..., Any], float] = {split: 10, tune: 75, train: 85, evaluate: 95}
 
 
+class Abandoned(Exception):
+    """The run that asked for this line has ended, and its Prefect API may have too."""
+
+
 def run_line(
     step: Callable[..., Result | None], job: Job, brief: Brief, staffing: Staffing = on_this_machine
 ) -> Result:
@@ -58,6 +62,8 @@ def contend(tasks: Tasks, workspace: Workspace, brief: Brief, staffing: Staffing
         try:
             # Asked again, since another run may have held this contest while ours waited for a worker.
             result = unless_new(workspace, brief) or run_line(step, job, brief, staffing)
+        except Abandoned:
+            raise
         except Exception as error:
             result = failure(workspace, sensor, error)
         with suppress(Exception):  # the cause may be that MLflow or the disk is gone, and it must not be masked

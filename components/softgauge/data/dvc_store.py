@@ -109,7 +109,11 @@ class Store:
                 remote.add([str(files[digest]) for digest in digests], self._cache.fs, digests, check_exists=False)
 
     def is_on_remote(self, digest: str) -> bool:
-        return bool(self._repo.cloud.get_remote_odb(_REMOTE).exists(digest))
+        remote = self._repo.cloud.get_remote_odb(_REMOTE)
+        with suppress(FileNotFoundError):  # `exists` would say no for a server that is down, too
+            remote.fs.fs.invalidate_cache()
+            return bool(remote.fs.info(remote.oid_to_path(digest)))
+        return False
 
 
 @contextmanager

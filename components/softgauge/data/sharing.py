@@ -34,6 +34,7 @@ def has_joined(workspace: Workspace) -> bool:
 def exchange(workspace: Workspace, store: Store, own: str) -> str:
     """Take the ingests that other machines made, then publish ours. Needs the data lock. Returns the joint version."""
     shared, theirs = latest(workspace), dict[str, str]()
+    _check_storage(workspace, store, shared)
     if shared:
         _pull(store, [shared])
         theirs, ours = listing(store.path(shared)), listing(store.path(own))
@@ -54,6 +55,19 @@ def exchange(workspace: Workspace, store: Store, own: str) -> str:
         store.push(earlier | {digest: store.path(digest) for digest in {own, *ours.values()} - set(theirs.values())})
         workspace.shelf.put(_LATEST, own.encode())
     return own
+
+
+def _check_storage(workspace: Workspace, store: Store, shared: str | None) -> None:
+    """A share that is not mounted, or a mistyped folder, would take files where no other machine can find them."""
+    assert workspace.cluster is not None
+    storage = workspace.cluster.storage
+    if storage.startswith("/") and not Path(storage).is_dir():
+        raise Fault(f"The cluster's storage, {storage}, is not a folder.", "Make or mount it, or correct cluster.toml.")
+    if shared and not store.is_on_remote(shared):
+        raise Fault(
+            f"The cluster's storage, {storage}, lacks the latest data version, {shared}.",
+            "Check `storage` in cluster.toml, and that a share is mounted. If files are lost, restore a backup.",
+        )
 
 
 def _joined_mark(workspace: Workspace) -> Path:

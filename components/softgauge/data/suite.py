@@ -33,7 +33,8 @@ def read_suite(file: Path) -> Suite:
     try:
         suite = json.loads(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
-        raise Refused(f"{file} cannot be read: {error.strerror}.", "`softgauge add` writes a starter suite.") from None
+        remedy = f"Restore it, or run `softgauge add sensors/{file.stem}.toml` for a starter suite."
+        raise Refused(f"{file} cannot be read: {error.strerror}.", remedy) from None
     except ValueError as error:
         raise Refused(f"{file} is not valid JSON: {error}.") from None
     rules = suite.get("expectations") if isinstance(suite, dict) else None

@@ -7,7 +7,6 @@ from typing import Any
 
 from softgauge.errors import Fault
 from softgauge.registry.ledger import Ledger
-from softgauge.registry.versions import BUNDLE
 
 
 def served_at(ledger: Ledger, time: datetime) -> dict[str, Any]:
@@ -49,8 +48,6 @@ def standing(ledger: Ledger) -> dict[str, Any]:
         champion = ledger.champion
     except Fault as fault:
         champion, problems = None, [str(fault)]
-    if champion and not ledger.registry.has(champion, BUNDLE):
-        problems.append(f"The files of version {champion} are missing. `softgauge doctor` says how to mend that.")
     lineage = ledger.history.lineage()
     if champion and lineage and lineage[-1].warning:
         how = "was put in service by hand, though" if lineage[-1].action == "moved_by_hand" else "was"

@@ -28,6 +28,7 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 _FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # on a cluster's shelf
+_SUPERSEDED = "mlflow-before-cluster.db"
 _checked: set[str] = set()
 
 
@@ -45,6 +46,7 @@ def connect(workspace: Workspace) -> MlflowClient:
         if workspace.cluster:
             _join_cluster(workspace, uri)
         elif uri == workspace.mlflow_uri and not workspace.mlflow_database.exists():
+            _check_is_first(workspace)
             with written_whole(
                 workspace.mlflow_database
             ) as draft:  # MLflow cannot finish tables that it left half made
@@ -106,6 +108,17 @@ def _open(uri: str) -> MlflowClient:
     return client
 
 
+def _check_is_first(workspace: Workspace) -> None:
+    """With a new, empty registry, the next model would meet no champion."""
+    if (workspace.mlruns / _SUPERSEDED).exists():
+        raise Fault("This workspace's registry has moved to a cluster, and cluster.toml is missing.", "Put it back.")
+    if any(workspace.mlruns.glob("artifacts/*/*")):
+        raise Fault(
+            f"{workspace.mlflow_database} is missing, though the files of its versions are there.",
+            f"Restore it from a backup. To start again with no versions, move {workspace.mlruns} away.",
+        )
+
+
 def _create_tables(uri: str, artifact_uri: str) -> None:
     """A client would place the default experiment in the current directory."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
@@ -154,4 +167,4 @@ def _join_cluster(workspace: Workspace, uri: str) -> None:
             f"To use the cluster's, move {own} away. To keep these, give cluster.toml another database.",
         )
     if own.exists():  # so that nothing goes on serving from it
-        own.replace(own.with_name("mlflow-before-cluster.db"))
+        own.replace(own.with_name(_SUPERSEDED))

@@ -66,8 +66,7 @@ class Registry:
     @contextmanager
     def artifact(self, version: int, path: str) -> Iterator[Path]:
         """One of a version's files or folders, to be read only."""
-        if not self.has(version, path):
-            raise Fault(f"The files of {self.sensor} version {version} are missing ({path}).")
+        self.require(version, path)
         run_id = self.version(version).run_id
         with ExitStack() as held:
             # Local files are read where they are, so that the champion loads on a full disk too.
@@ -75,10 +74,13 @@ class Registry:
             folder = None if is_local else held.enter_context(tempfile.TemporaryDirectory())
             yield Path(self.client.download_artifacts(run_id, path, folder))
 
-    def has(self, version: int, path: str) -> bool:
+    def require(self, version: int, path: str) -> None:
         run_id, parent = self.version(version).run_id, path.rpartition("/")[0] or None
         listed = unless_missing(lambda: self.client.list_artifacts(run_id, parent)) if run_id else None
-        return any(found.path == path for found in listed or ())
+        if not any(found.path == path for found in listed or ()):
+            home = (self.workspace.cluster or self.workspace).artifact_uri.removeprefix("file://")
+            where = "" if self.client.tracking_uri.startswith("http") else f" from {home}"
+            raise Fault(f"The files of {self.sensor} version {version} are missing{where} ({path}).")
 
     def undelete_run(self, version: int) -> None:
         """`mlflow gc` destroys a deleted run's files, even while a version stands on them."""

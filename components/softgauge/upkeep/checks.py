@@ -50,7 +50,10 @@ class Examination:
     def run(self) -> bool:
         """Returns whether the stores could be opened at all."""
         self.check("disk", self._disk)
-        if self.workspace.cluster_file.exists() and not self.check("cluster database", self.workspace.confirm_locks):
+        if self.workspace.cluster_file.exists() and not (
+            self.check("cluster database", self.workspace.confirm_locks)
+            and self.check("cluster storage", self._storage)
+        ):
             return False
         self.check("data", self._data)
         has_registry = self.check("MLflow database", self._registry)
@@ -65,6 +68,10 @@ class Examination:
         if disk.free < min(LEAST_FREE_BYTES, disk.total / 10):
             yield Fault(f"Only {disk.free >> 20:,} MB are free.", "Run `softgauge gc`, or make room.")
 
+    def _storage(self) -> None:
+        """This also pulls any rows that this machine lacks, or has damaged."""
+        snapshots.commit(self.workspace)
+
     def _data(self) -> Faults:
         workspace = self.workspace
         with workspace.lock("data"), dvc_store.opened(workspace) as store:
@@ -73,7 +80,6 @@ class Examination:
                     "data.dvc is missing.", "Restore it from git. The next ingest or retraining writes it anew."
                 )
                 return
-            store.pull([version])
             if not store.path(version).exists():
                 if dvc_store.pointer(workspace).files:
                     yield Fault(f"DVC's cache lacks data version {version}.", "Run `dvc pull`, or `dvc add data`.")
@@ -91,11 +97,6 @@ class Examination:
                 yield Fault(
                     f"Copies in DVC's cache are missing or changed: {name_some(lost)}.",
                     "Delete any that are there, and run `dvc add data`.",
-                )
-            if workspace.cluster and files and not store.is_on_remote(version):
-                yield Fault(
-                    f"The cluster's storage lacks data version {version}.",
-                    "If the last ingest was interrupted, run it again. Otherwise restore the storage from a backup.",
                 )
 
     def _registry(self) -> None:

@@ -62,7 +62,7 @@ class Sweep:
                 continue
             with self.workspace.lock_if_free(f"retrain-{sensor}") as idle:
                 if not idle:
-                    self.notes.append(f"{sensor} is retraining, so its trials stay.")
+                    self.notes.append(f"{sensor} is retraining, so its stored search stays.")
                     continue
                 self.items["searches"] += 1
                 self.bytes["searches"] += sum(each.size for each in stocked)

@@ -9,13 +9,14 @@ from typing import Any
 from softgauge import inbox
 from softgauge.catalog import read_sensor
 from softgauge.data import partitions
-from softgauge.errors import SoftgaugeError
 from softgauge.exports.times import read_time
+from softgauge.failures import explained
 from softgauge.registry import approval
 from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Event
+from softgauge.registry.versions import BUNDLE
 from softgauge.serving import answer_log
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
@@ -49,11 +50,13 @@ def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
     with open_ledger(workspace, sensor) as ledger:
         found = auditing.standing(ledger)
     try:
+        read_sensor(workspace, sensor)
+        if found["champion"]:
+            ledger.registry.require(found["champion"], BUNDLE)
         if found["challenger"]:
             ledger.registry.report(found["challenger"])
-        read_sensor(workspace, sensor)
-    except SoftgaugeError as error:
-        found["problems"].append(str(error))
+    except Exception as error:  # with the storage down, it can still say what serves
+        found["problems"].append(str(explained(error, workspace.root) or error))
     found["problems"] += inbox.refusals(workspace, sensor)
     files = partitions.partitions(workspace, sensor)
     absent = "none here" if workspace.cluster else "none"  # a machine pulls rows only when it needs them
