@@ -19,8 +19,8 @@ from softgauge.workspace import Workspace
 
 CHEAP = [f"--candidate={name}" for name in ("ridge", "kernel", "mlp", "lightgbm")]
 CASES = {  # sensors, rows of each, and the search
-    "one sensor, 60 trials": (1, 20_000, ["--trials", 60, *CHEAP]),
-    "four sensors, 16 trials each": (4, 10_000, ["--trials", 16, *CHEAP]),
+    "one sensor, 40 trials": (1, 5000, ["--trials", 40, *CHEAP]),
+    "four sensors, 8 trials each": (4, 3000, ["--trials", 8, *CHEAP]),
 }
 
 

@@ -104,7 +104,7 @@ def side_by_side(record, measure, names):
     """Each in a fresh single-threaded process, one for each core."""
 
     def alone(name):
-        with loky.ProcessPoolExecutor(1, env=workers.ONE_THREAD | workers.KEPT_MEMORY) as process:
+        with loky.ProcessPoolExecutor(1, env=workers.ONE_THREAD, initializer=workers.suit_to_fitting) as process:
             return process.submit(measure, name).result()
 
     with ThreadPoolExecutor(workers.cores()) as threads:

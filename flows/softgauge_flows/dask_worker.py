@@ -8,7 +8,7 @@ import os
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,11 +16,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
-from distributed import get_worker, worker_client
+from distributed import Client, get_worker, worker_client
 
 from softgauge.contest.fitting import Attempt, Material
 from softgauge.contest.split import Split
-from softgauge.contest.workers import Workers
+from softgauge.contest.workers import Workers, suit_to_fitting
 from softgauge.data import dvc_store
 from softgauge.errors import Fault
 from softgauge.files import written_whole
@@ -97,18 +97,33 @@ def line(order: Order) -> Delivery:
     return Delivery(result, files, str(workspace.root), tasks.ended)
 
 
+class _FirstFree(ThreadPoolExecutor):
+    """Sends a trial only once a worker is free. Dask would place it at once, perhaps behind a long one."""
+
+    def __init__(self, client: Client, addresses: list[str]) -> None:
+        free, self._own, self._client = iter(addresses), threading.local(), client
+        super().__init__(len(addresses), initializer=lambda: setattr(self._own, "address", next(free)))
+
+    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+        def send() -> Any:
+            place = {"workers": [self._own.address], "allow_other_workers": True}  # for when that one has died
+            return self._client.submit(function, *arguments, **keywords, **place, pure=False).result()
+
+        return super().submit(send)
+
+
 @contextmanager
 def _on_workers(order: Order, job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
     if (count := int(min(len(order.workers), wanted or most, most))) <= 1:
         yield _while_wanted(Workers.here(material))
         return
     with worker_client() as client:  # gives up this worker's thread, so that it takes trials too
-        executor = client.get_executor(pure=False, workers=order.workers, allow_other_workers=True)
+        executor = _FirstFree(client, order.workers[:count])
         try:
             reopen = partial(_material_for, order, job.folder, material.split)
             yield _while_wanted(Workers.through(executor, count, reopen))
         finally:
-            executor.shutdown(wait=False)
+            executor.shutdown(wait=False, cancel_futures=True)
 
 
 def _material_for(order: Order, prepared_in: Path, split: Split) -> Material:
@@ -134,6 +149,7 @@ def require_code(version: str) -> None:
 def _workspace_for(order: Order) -> Workspace:
     """Inside the worker's own folder, which Dask removes when the worker ends."""
     require_code(order.brief.code_version)
+    suit_to_fitting()
     workspace = Workspace(Path(get_worker().local_directory, digest(order.files["cluster.toml"].hex())).resolve())
     with workspace.lock("files", this_machine_only=True):
         if not (workspace.root / ".dvc").exists():

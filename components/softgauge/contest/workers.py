@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import os
 import threading
@@ -22,8 +23,6 @@ from softgauge.contest.fitting import Attempt, Material
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-# glibc would hand each large array back to the system and fault it in again, update after update.
-KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 # loky would replace a worker that has grown by 300 MB, as importing torch makes it, and its caches would go.
 NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
@@ -65,7 +64,7 @@ def started(count: int) -> Iterator[Hire]:
     if count == 1:
         yield lambda material, reopen: Workers.here(material)
         return
-    environment = ONE_THREAD | KEPT_MEMORY | NO_RECYCLING
+    environment = ONE_THREAD | NO_RECYCLING
     pool = loky.ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(),), env=environment)
     try:
         yield lambda material, reopen: Workers.through(pool, count, reopen)
@@ -75,7 +74,17 @@ def started(count: int) -> Iterator[Hire]:
 
 def _begin(parent: int) -> None:
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    suit_to_fitting()
+
+
+def suit_to_fitting() -> None:
+    """For a process that does nothing else."""
     gc.set_threshold(100_000)  # imports create many long-lived objects, and each collection would walk them
+    # glibc would hand each large array back to the system and fault it in again, update after update.
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        trim_threshold, mmap_threshold = -1, -3
+        set_option(trim_threshold, 128 << 20)
+        set_option(mmap_threshold, 32 << 20)
 
 
 def _end_with(parent: int) -> None:
