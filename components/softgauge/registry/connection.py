@@ -35,7 +35,8 @@ _checked: set[str] = set()
 def connect(workspace: Workspace) -> MlflowClient:
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    os.environ.update(_DEFAULTS | {name: os.environ[name] for name in _DEFAULTS.keys() & os.environ.keys()})
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
     uri = registry_uri(workspace)
     if workspace.cluster and workspace.mlflow_database.exists():
         from softgauge.data import snapshots
@@ -47,9 +48,8 @@ def connect(workspace: Workspace) -> MlflowClient:
             _join_cluster(workspace, uri)
         elif uri == workspace.mlflow_uri and not workspace.mlflow_database.exists():
             _check_is_first(workspace)
-            with written_whole(
-                workspace.mlflow_database
-            ) as draft:  # MLflow cannot finish tables that it left half made
+            # MLflow cannot finish tables that it left half made.
+            with written_whole(workspace.mlflow_database) as draft:
                 _create_tables(f"sqlite:///{draft}", workspace.artifact_uri)
         if uri == workspace.mlflow_uri or workspace.cluster:
             _check_schema(uri)
