@@ -59,11 +59,16 @@ class Correction(Stored):
     def delay_ns(self) -> int:
         return round(self.delay_s * 1e9)
 
+    @property
+    def lasts_ns(self) -> float:
+        """How long after the newest label's time the correction still applies."""
+        return self.delay_ns + self.stale_s * 1e9
+
     def _known_means(self, times: Ints, errors: Floats) -> Floats:
         bias, labelled = RunningBias(self), times[np.isfinite(errors)]
         track = [bias.means, *map(bias.learn, labelled.tolist(), errors[np.isfinite(errors)].tolist())]
         known = np.searchsorted(labelled, times - self.delay_ns, side="right")
-        fresh = times - np.r_[times[:1], labelled][known] <= self.delay_ns + self.stale_s * 1e9
+        fresh = times - np.r_[times[:1], labelled][known] <= self.lasts_ns
         return np.asarray(np.array(track)[known] * fresh[:, None])
 
 
@@ -73,7 +78,7 @@ class RunningBias:
     def __init__(self, correction: Correction) -> None:
         self._shares, self._outlier = correction.shares, correction.outlier
         self._rates = [1 - 0.5 ** (1 / half_life) for half_life in correction.half_lives]
-        self._stale_ns, self._delay_ns = correction.stale_s * 1e9, correction.delay_ns
+        self._stale_ns, self._lasts_ns = correction.stale_s * 1e9, correction.lasts_ns
         self.means, self._count, self._newest, self._doubted = [0.0] * len(self._rates), 0, -math.inf, 0.0
 
     def learn(self, time: int, error: float) -> list[float]:
@@ -91,5 +96,5 @@ class RunningBias:
         return self.means
 
     def at(self, time: int) -> float:
-        fresh = time - self._newest <= self._delay_ns + self._stale_ns
+        fresh = time - self._newest <= self._lasts_ns
         return sum(share * mean for share, mean in zip(self._shares, self.means, strict=True)) if fresh else 0.0
