@@ -128,10 +128,11 @@ def free_port():
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.2)
-    return found
+    while (asked := time.monotonic()) < deadline:
+        if found := condition():
+            return found
+        time.sleep(min(0.2 + 5 * (time.monotonic() - asked), 2))  # asking must not starve what is awaited
+    raise TimeoutError(f"still not so after {seconds} s")
 
 
 def seconds(run):

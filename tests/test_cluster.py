@@ -166,10 +166,28 @@ def test_decisions_on_two_machines_queue_and_a_lost_lock_writes_nothing(conteste
     assert [event["action"] for event in first.run("audit", "loading")][-2:] == ["approved", "rolled_back"]
 
 
+def retrain_and_kill(cluster, dask, sender, search, leader):
+    """Kills the worker that leads btp's search, or the one that only takes its trials. Also returns those finished."""
+    older = cluster.finished_trials()
+    alive = {dask.folder / f"worker-{number}": each for number, each in enumerate(dask.workers) if each.poll() is None}
+
+    def finished():
+        return [trial for trial in cluster.finished_trials() if trial not in older]
+
+    with subprocess.Popen(sender.command("retrain", "btp", *search, "--json"), stdout=subprocess.PIPE) as run:
+        wait_for(lambda: len(finished()) >= 2 and all(any(home.glob("**/sensors/btp.toml")) for home in alive))
+        (victim,) = (each for home, each in alive.items() if any(home.glob("**/scratch/*/kept/run.json")) == leader)
+        victim.kill()
+        before = finished()
+        assert len(before) < 12
+        (result,) = json.load(run.stdout)
+    return result, before
+
+
 @needs_services
-def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outside_contacts):
+def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, outside_contacts):
     environment, hosts = outside_contacts
-    search = ("--candidate", "ridge", "--candidate", "lightgbm", "--trials", 12)
+    search = ("--candidate", "ridge", "--candidate", "kernel", "--trials", 12)
     with services.dask(2, **environment) as dask:
         sender = cluster.machine("sender", dask)
         sender.feed("loading", rows=4000)
@@ -186,14 +204,8 @@ def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outsid
 
         for machine in (plant, sender):
             machine.feed("btp", rows=1500)
-        with subprocess.Popen(sender.command("retrain", "btp", *search, "--json"), stdout=subprocess.PIPE) as run:
-            wait_for(lambda: len(cluster.finished_trials()) >= 2 + 4)
-            wait_for(lambda: len(list(dask.folder.glob("worker-?/**/sensors/btp.toml"))) == 2)
-            finished = cluster.finished_trials()[2:]
-            (leading,) = dask.folder.glob("worker-?/**/scratch/*/kept/run.json")
-            dask.workers[int(leading.relative_to(dask.folder).parts[0][-1])].kill()
-            (result,) = json.load(run.stdout)
-        assert (result["outcome"], result["version"], len(finished) < 12) == ("challenger", 1, True)
+        result, finished = retrain_and_kill(cluster, dask, sender, search, leader=True)
+        assert (result["outcome"], result["version"]) == ("challenger", 1)
         with sender.registry("btp").artifact(1, "trials.json") as file:
             trials = json.loads(file.read_bytes())
         assert len(trials) == 12
@@ -210,13 +222,13 @@ def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outsid
             next(line for line in run.stderr if "ridge #0" in line)
             run.kill()
         wait_for(lambda: not cluster.query("SELECT 1 FROM pg_locks WHERE locktype = 'advisory'"), 30)
-        (spread,) = sender.spawn("retrain", "btp", *search, "--seed", 1)
+        spread, _ = retrain_and_kill(cluster, dask, sender, (*search, "--seed", 1), leader=False)
         registered = (
             "SELECT count(*) FROM softgauge_prefect.task_run WHERE name LIKE '%: register' AND end_time IS NOT NULL"
         )
         assert cluster.query(registered) == [(3,)]
         assert sender.run("doctor")["ok"]
-    alone = plant.retrain("btp", ["ridge", "lightgbm"], trials=12, seed=1)
+    alone = plant.retrain("btp", ["ridge", "kernel"], trials=12, seed=1)
     assert spread["candidate"] == alone.candidate
     assert spread["scores"]["challenger"]["rmse"] == pytest.approx(alone.scores["challenger"].rmse)
     assert hosts() == set()
@@ -227,11 +239,12 @@ def test_dask_gives_the_local_model_and_outlives_a_worker(cluster, plant, outsid
 @needs_services
 def test_up_serves_the_clusters_stores_on_one_machine_only(contested, cluster):
     plant = cluster.join(contested)
-    schedule(plant, promote=5)
+    schedule(plant)
     with running(plant) as up:
         assert "another machine" in cluster.machine("second").refusal("up")
         tag = {"name": "loading", "version": "2", "key": "approval", "value": "approved"}
         httpx.post(f"{up.mlflow}/api/2.0/mlflow/model-versions/set-tag", json=tag).raise_for_status()
+        up.start("promote")
         wait_for(lambda: plant.aliases("loading") == (2, None))
         report = {"path": "report.html", "run_uuid": plant.registry("loading").version(2).run_id}
         assert "Passed" in httpx.get(f"{up.mlflow}/get-artifact", params=report, timeout=60).text

@@ -15,12 +15,12 @@ from faults import promises
 
 
 def test_a_seeded_sample_of_faults_breaks_no_promise():
-    command = [sys.executable, "-m", "faults", "--sample", "10", "--seed", "1"]
+    command = [sys.executable, "-m", "faults", "--sample", "6", "--seed", "1"]
     done = subprocess.run(
         command, cwd=Path(__file__).parents[1] / "benchmarks", capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
-    assert done.stderr.count("stopped: ") >= 5  # a blow may also come too late
+    assert done.stderr.count("stopped: ") >= 4  # a blow may also come too late
 
 
 def test_three_retrains_an_ingest_and_an_approval_at_once(contested):

@@ -64,6 +64,8 @@ def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant, webhook):
 def test_each_papers_model_is_trained_and_registered(plant):
     for sensor, rows in (("btp", 600), ("loading", 1000), ("stockline", 2400)):
         plant.feed(sensor, rows=rows)
+        if sensor != "btp":  # each worker spends seconds on importing torch, and one search shows that they can
+            plant.edit(sensor, suffix="[search]\nworkers = 1")
     papers = ["dsted", "sctcn-lightgbm", "cnn-lstm"]
     results = plant.spawn("retrain", "--budget", 3, *(f"--candidate={name}" for name in papers))
     assert [(result["candidate"], result["version"]) for result in results] == [(name, 1) for name in papers]
@@ -74,7 +76,8 @@ def test_each_papers_model_is_trained_and_registered(plant):
 
 
 def test_a_killed_run_is_resumed_with_its_trials(plant):
-    plant.feed("btp", rows=1500)
+    plant.feed("loading", rows=4000)
+    plant.edit("loading", suffix="[search]\nworkers = 1")
     search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
     process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
     wait_for(lambda: len(list(plant.root.glob(".softgauge/trials/*/*/*.npz"))) >= 2)
@@ -84,11 +87,12 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     process.wait()
     wait_for(lambda: not any(map(is_alive, server)), 30)
 
-    assert plant.spawn(*search)[0]["version"] == 1
     (journal,) = plant.root.glob(".softgauge/trials/*/*/journal.log")
+    assert journal.read_text().count('"seconds"') < 8
+    assert plant.spawn(*search)[0]["version"] == 1
     assert journal.read_text().count('"seconds"') == 8
-    client = plant.registry("btp").client
-    runs = client.search_runs([client.get_experiment_by_name("btp").experiment_id], "tags.role = 'retraining'")
+    client = plant.registry("loading").client
+    runs = client.search_runs([client.get_experiment_by_name("loading").experiment_id], "tags.role = 'retraining'")
     assert [run.info.status for run in runs] == ["FINISHED"]
 
 

@@ -22,7 +22,7 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
     plant.edit("loading", suffix='[search]\ntrials = 6\ncandidates = ["ridge"]')
     plant.feed("loading", rows=4000)
     plant.run("approve", "loading", plant.spawn("retrain")[0]["version"])
-    schedule(plant, retrain_loading=20, promote=15)
+    schedule(plant, retrain_loading=20)
     wagons = plant.simulate("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
 
     def serving():
@@ -35,6 +35,7 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
         message = "loading: challenger (version 2)"
         (run,) = wait_for(lambda: [r for r in up.runs("retrain", "COMPLETED") if r["state"]["message"] == message], 240)
         assert run["auto_scheduled"]
+        up.pause("retrain-loading")
 
         page.goto(f"{up.prefect}/v2/runs/flow-run/{run['id']}?tab=Artifacts")
         page.get_by_text("loading-contest").wait_for()
@@ -53,6 +54,8 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
         keep(page, "mlflow-approval")
         assert serving() == 1
         page.get_by_role("button", name="Save").click()
+        wait_for(lambda: plant.registry("loading").version(2).tags["approval"] == "approved")
+        up.start("promote")
         wait_for(lambda: serving() == 2)
 
         report = {"path": "report.html", "run_uuid": plant.registry("loading").version(2).run_id}

@@ -15,22 +15,28 @@ from softgauge_flows.services.supervisor import PatientTransport
 
 
 class Up:
-    def __init__(self, process):
-        self.process = process
+    def __init__(self, process, client):
+        self.process, self._client = process, client
         addresses = json.loads(process.stdout.readline())
         self.prefect, self.mlflow = addresses["prefect"], addresses["mlflow"]
 
     def api(self, path, body=None):
-        with httpx.Client(transport=PatientTransport(), timeout=60) as client:
-            return client.post(f"{self.prefect}/api/{path}", json=body or {}).raise_for_status().json()
+        return self._client.post(f"{self.prefect}/api/{path}", json=body or {}).raise_for_status().json()
 
     def runs(self, name, state):
         wanted = {"name": {"like_": name}, "state": {"type": {"any_": [state]}}}
         return self.api("flow_runs/filter", {"flow_runs": wanted})
 
     def start(self, name, **parameters):
-        (deployment,) = self.api("deployments/filter", {"deployments": {"name": {"any_": [name]}}})
-        return self.api(f"deployments/{deployment['id']}/create_flow_run", {"parameters": parameters})["id"]
+        return self.api(f"{self._deployment(name)}/create_flow_run", {"parameters": parameters})["id"]
+
+    def pause(self, name):
+        """A quick schedule would keep a core busy for the rest of the test."""
+        self.api(f"{self._deployment(name)}/pause_deployment")
+
+    def _deployment(self, name):
+        (found,) = self.api("deployments/filter", {"deployments": {"name": {"any_": [name]}}})
+        return f"deployments/{found['id']}"
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -46,11 +52,15 @@ class Up:
 @contextmanager
 def running(plant, **environment):
     command = plant.command("up", "--json", "--prefect-port", free_port(), "--mlflow-port", free_port())
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, env=os.environ | environment, cwd=plant.root.parent
-    ) as process:
+    unpooled = httpx.Limits(max_keepalive_connections=0)  # the server may close an idle one just as it is reused
+    with (
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, env=os.environ | environment, cwd=plant.root.parent
+        ) as process,
+        httpx.Client(transport=PatientTransport(limits=unpooled), timeout=60) as client,
+    ):
         try:
-            yield Up(process)
+            yield Up(process, client)
         finally:
             process.terminate()
 
