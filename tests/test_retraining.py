@@ -148,3 +148,11 @@ def test_a_copied_workspace_never_touches_the_original(contested, tmp_path):
     assert moved.retrain("loading", seed=3).version == 3
     moved.run("approve", "loading", 2)
     assert not contested.root.exists()
+
+
+def test_a_copy_keeps_to_its_own_registry_when_the_shell_names_the_originals(contested, tmp_path, monkeypatch):
+    contested.run("status")
+    copy = Plant(shutil.copytree(contested.root, tmp_path / "copy"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", contested.workspace.mlflow_uri)
+    copy.run("approve", "loading", 2)
+    assert (contested.aliases("loading"), copy.aliases("loading")) == ((1, 2), (2, None))

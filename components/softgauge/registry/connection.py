@@ -6,6 +6,8 @@ import logging
 import os
 import socket
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy
@@ -30,6 +32,7 @@ _DEFAULTS = {
 _FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # on a cluster's shelf
 _SUPERSEDED = "mlflow-before-cluster.db"
 _checked: set[str] = set()
+_warn_once = cache(logging.getLogger(__name__).warning)
 
 
 def connect(workspace: Workspace) -> MlflowClient:
@@ -61,7 +64,13 @@ def connect(workspace: Workspace) -> MlflowClient:
 def registry_uri(workspace: Workspace) -> str:
     if workspace.database:
         return workspace.database.sqlalchemy_url("mlflow")
-    return os.environ.get("MLFLOW_TRACKING_URI") or workspace.mlflow_uri
+    named = os.environ.get("MLFLOW_TRACKING_URI", "")
+    # Set for MLflow's own client, it would have a copy decide for the original, or one plant load another's models.
+    if named.startswith("sqlite:///") and moving.is_a_workspaces(file := Path(named.removeprefix("sqlite:///"))):
+        if file.resolve() != workspace.mlflow_database.resolve():
+            _warn_once("MLFLOW_TRACKING_URI names another workspace's registry, and is ignored.")
+        return workspace.mlflow_uri
+    return named or workspace.mlflow_uri
 
 
 def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from pathlib import Path
 
 import sqlalchemy
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -19,6 +20,7 @@ _PATH_COLUMNS = (
     ("model_versions", "storage_location"),
     ("model_versions", "source"),
 )
+_MARKER = "location"  # beside the database, with the path that its rows hold
 ROWS_AT_ONCE = 5000
 
 
@@ -27,9 +29,13 @@ def engine(uri: str) -> sqlalchemy.Engine:
     return sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=patience)
 
 
+def is_a_workspaces(database: Path) -> bool:
+    return (database.parent / _MARKER).exists()
+
+
 def follow_folder(workspace: Workspace) -> None:
     """In a moved or copied workspace, the old paths would read, and write, the old one."""
-    marker, here = workspace.mlruns / "location", workspace.artifact_uri
+    marker, here = workspace.mlruns / _MARKER, workspace.artifact_uri
     before = marker.read_text(encoding="utf-8") if marker.exists() else None
     if before == here:
         return
