@@ -13,7 +13,8 @@ from softgauge.errors import Refused
 from softgauge.files import written_whole
 from softgauge.replaying.walk import POLICIES, Walked
 
-COLOURS = {"frozen": "#999999", "always": "#d55e00", "configured": "#0072b2"}
+# Each is thinner than the one beneath, since two policies often serve the same model.
+LINES = {"frozen": ("#bbbbbb", 4.0), "always": ("#d55e00", 2.2), "configured": ("#0072b2", 1.2)}
 
 
 def errors_of(walked: Walked) -> dict[str, pd.DataFrame]:
@@ -49,21 +50,23 @@ def plot(walked: Walked, file: Path) -> None:
     size, bias = figure.subplots(2, sharex=True)
     edges, totals = pd.DatetimeIndex(walked.moments), scores(walked)
     for name, errors in errors_of(walked).items():
-        period, colour = edges.searchsorted(errors.index, side="right") - 1, COLOURS[name]
+        period, (colour, width) = edges.searchsorted(errors.index, side="right") - 1, LINES[name]
         absolute, signed = (
             e.mean(axis=1).groupby(period).mean().reindex(range(len(edges))) for e in (errors.abs(), errors)
         )
         label = f"{name}: MAE {totals[name]['mae']:.3g}, promotions {totals[name]['promotions']}"
         for axes, means in ((size, absolute), (bias, signed)):
-            axes.step(edges, means.fillna({len(edges) - 1: means.iloc[-2]}), where="post", color=colour, label=label)
-        if name == "configured":
+            heights = means.fillna({len(edges) - 1: means.iloc[-2]})
+            axes.step(edges, heights, where="post", color=colour, linewidth=width, label=label)
+        if name == "configured" and walked.promotions[name]:
             promoted = edges.isin(walked.promotions[name])
             size.plot(edges[promoted], absolute[promoted], "v", color=colour, label="a promotion by the gate")
-    size.set(ylabel="mean absolute error", ylim=(0, None))
+    size.set(ylabel="mean absolute error", xlim=(edges[0], walked.table["time"].max()))
+    size.set_ylim(0, 1.1 * size.get_ylim()[1])
     size.set_title(f"{walked.quantity}, from one retraining to the next", parse_math=False)
     size.legend(frameon=False)
     bias.axhline(0, color="k", linewidth=0.5)
-    bias.set(ylabel="mean error", xlabel="UTC")
+    bias.set(ylabel="mean of prediction − truth", xlabel="UTC")
     bias.xaxis.set_major_formatter(ConciseDateFormatter(bias.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
     for axes in (size, bias):
         axes.spines[["top", "right"]].set_visible(False)

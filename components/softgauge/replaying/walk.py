@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 POLICIES = ("frozen", "always", "configured")
 DEFAULT_BUDGET = 10.0  # seconds for each search
 MOST_RETRAININGS = 1000
+_GATE_SAYS = {"pass": "promoted", "fail": "kept", "undecided": "undecided"}
 TICK = pd.Timedelta(microseconds=1)
 
 
@@ -136,7 +137,7 @@ class _Walker:
                 job = Job.at(self._folder)
                 verdict = judging.hold_contest(job, judging.open_holdout(job), rivals, policy.contests).verdict
                 decision, policy.contests = verdict.decision, policy.contests + verdict.tested
-                said.append(f"the gate says {decision}")
+                said.append(" ".join([f"{_GATE_SAYS[decision]}.", *verdict.reasons[:1]]))
             if decision == "pass":
                 self.policies[name] = self._put_in_service(challenger, split, now, [*policy.promotions, now])
         return "; ".join(said)
