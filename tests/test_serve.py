@@ -54,12 +54,26 @@ def test_all_four_doors_agree_and_the_answers_are_on_record(contested, wagons, m
     last = contested.run("audit", "loading", "--at", "2100-01-01")["last_answer"]
     assert (last["model_version"], last["total_t"]) == (1, pytest.approx(expected["total_t"].iloc[-1]))
     contested.ingest("loading", rows.assign(simulated=1))
-    champion, shadow = check(contested.workspace, "loading").served
-    assert [(each.role, each.version, each.rows) for each in (champion, shadow)] == [
-        ("champion", 1, 250),
-        ("shadow", 2, 250),
-    ]
-    assert champion.rmse == pytest.approx(((expected["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
+    served = check(contested.workspace, "loading").served
+    assert [(each.role, each.version, each.rows) for each in served] == [("champion", 1, 250)] * 2 + [
+        ("shadow", 2, 250)
+    ] * 2
+    assert served[0].rmse == pytest.approx(((expected["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
+
+
+def test_a_what_if_and_a_late_row_leave_the_streams_record_alone(contested, wagons):
+    rows, desk = wagons.head(200), Desk(contested.workspace, "loading", Metrics())
+    desk.seat("champion", softgauge.load("loading", contested.root))
+    live = pd.DataFrame(desk.step(as_records(rows)))
+    desk.step(as_records(rows.head(1)))
+    last = contested.run("audit", "loading", "--at", "2100-01-01")["last_answer"]
+    assert (last["request"], last["prediction"]) == ("step", live["prediction"].iloc[-1])
+
+    desk.predict(as_records(rows.assign(flow_tps=rows["flow_tps"] * 0.9)))
+    contested.ingest("loading", rows.assign(simulated=1))
+    rmse = {each.request: each.rmse for each in check(contested.workspace, "loading").served}
+    assert rmse["step"] == pytest.approx(((live["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
+    assert rmse["predict"] != pytest.approx(rmse["step"])
 
 
 def test_no_request_fails_through_ten_changes_of_champion(contested, wagons):

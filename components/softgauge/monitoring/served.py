@@ -18,6 +18,7 @@ MOST_ANSWERS = 50_000
 class Served(BaseModel):
     role: str  # champion or shadow
     version: int
+    request: str  # step or predict, kept apart: a look back or a what-if must not replace what the stream said
     rows: int
     degraded: float  # shares
     no_estimate: float
@@ -28,7 +29,8 @@ class Served(BaseModel):
 
 def summarise(logged: list[dict[str, Any]], labelled: Holdout) -> list[Served]:
     found, names = [], labelled.kind.layout.row_name
-    for (role, version), rows in pd.DataFrame(logged).groupby(["role", "model_version"]) if logged else ():
+    groups = pd.DataFrame(logged).groupby(["role", "model_version", "request"]) if logged else ()
+    for (role, version, request), rows in groups:
         rows = rows.assign(time=pd.to_datetime(rows["time"], format="ISO8601").astype(UTC_TIME))
         # A row may be answered many times, as history for later ones or to hand in its label. Its best answer counts.
         rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy()
@@ -41,5 +43,5 @@ def summarise(logged: list[dict[str, Any]], labelled: Holdout) -> list[Served]:
             if (known := np.isfinite(errors).all(axis=1)).any():
                 within = float(((lower <= labelled.truth) & (labelled.truth <= upper))[known].mean())
                 details = {"labelled_rows": int(known.sum()), "rmse": rmse_of(errors), "within_interval": within}
-        found.append(Served(role=role, version=version, rows=len(rows), **shares, **details))
+        found.append(Served(role=role, version=version, request=request, rows=len(rows), **shares, **details))
     return found

@@ -101,7 +101,7 @@ class Desk:
         return seat
 
     def _follow_up(self, rows: Sequence[Row], answers: list[dict[str, Any]], stepping: bool) -> list[dict[str, Any]]:
-        self._record("champion", answers)
+        self._record("champion", answers, stepping)
         if any(row["reason"] != LATE for row in answers):
             self._last_request = rows
         if (shadow := self.seats.get("shadow")) and self._backlog.acquire(blocking=False):
@@ -110,17 +110,17 @@ class Desk:
 
     def _in_shadow(self, seat: Seat, rows: Sequence[Row], stepping: bool) -> None:
         try:
-            self._record("shadow", seat.answer(rows, stepping))
+            self._record("shadow", seat.answer(rows, stepping), stepping)
         except Exception as error:  # never the client's trouble
             self._complain("shadow", error)
         finally:
             self._backlog.release()
 
-    def _record(self, role: str, answers: list[dict[str, Any]]) -> None:
+    def _record(self, role: str, answers: list[dict[str, Any]], stepping: bool) -> None:
         for status, count in Counter(row["status"] for row in answers).items():
             self._metrics.rows.labels(self.sensor, role, status).inc(count)
         try:
-            answer_log.append(self._workspace, self.sensor, role, answers)
+            answer_log.append(self._workspace, self.sensor, role, "step" if stepping else "predict", answers)
         except OSError as error:  # a full disk must not stop the plant's estimates
             self._complain("log", error)
 

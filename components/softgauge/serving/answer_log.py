@@ -12,12 +12,13 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from softgauge.serving.stream import LATE
 from softgauge.workspace import Workspace
 
 
-def append(workspace: Workspace, sensor: str, role: str, rows: list[dict[str, Any]]) -> None:
+def append(workspace: Workspace, sensor: str, role: str, request: str, rows: list[dict[str, Any]]) -> None:
     now, folder = datetime.now(UTC), workspace.served(sensor)
-    stamp = {"answered_at": now.isoformat(timespec="microseconds"), "role": role}
+    stamp = {"answered_at": now.isoformat(timespec="microseconds"), "role": role, "request": request}
     if not folder.is_dir():
         folder.mkdir(parents=True, exist_ok=True)
     with (folder / f"{now:%F}.jsonl").open("ab", buffering=0) as file:  # one write, so that threads cannot interleave
@@ -33,10 +34,11 @@ def latest(workspace: Workspace, sensor: str, most: int) -> list[dict[str, Any]]
 
 
 def last_before(workspace: Workspace, sensor: str, time: datetime) -> dict[str, Any] | None:
-    """The last answer that a client got."""
+    """The last answer that a client got, other than a late label's receipt."""
     until = time.astimezone(UTC).isoformat(timespec="microseconds")
     for file in (file for file in reversed(_files(workspace, sensor)) if file.stem <= until):
-        if found := deque((row for row in _rows(file) if row["role"] == "champion" and row["answered_at"] <= until), 1):
+        given = (row for row in _rows(file) if row["role"] == "champion" and row["reason"] != LATE)
+        if found := deque((row for row in given if row["answered_at"] <= until), 1):
             return found[0]
     return None
 

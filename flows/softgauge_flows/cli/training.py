@@ -114,7 +114,7 @@ def _served(served: Served) -> str:
     if served.rmse is not None:
         judged = f"; on {served.labelled_rows:,} with labels, RMSE {served.rmse:.4g}"
         judged += f" and {served.within_interval:.0%} in the interval"
-    return f"Version {served.version} served as {served.role}: {counted}{judged}."
+    return f"Version {served.version} served /{served.request} as {served.role}: {counted}{judged}."
 
 
 def replay(arguments: Namespace) -> Answer:
@@ -141,6 +141,8 @@ def replay(arguments: Namespace) -> Answer:
         )
     rows = [[policy, found["mae"], found["rmse"], found["promotions"]] for policy, found in scores.items()]
     lines = ["", table(["policy", "MAE", "RMSE", "promotions"], rows), "", f"Plot: {workspace.replay_plot(sensor)}"]
+    if not scores["always"]["promotions"]:
+        lines.insert(2, "No retraining took place, so this says nothing of its worth. Try a shorter --every.")
     return Answer(scores, "\n".join(lines + [f"Predictions: {output}"] * bool(output)))
 
 
