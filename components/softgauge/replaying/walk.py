@@ -22,7 +22,7 @@ from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, limits_of
 from softgauge.errors import Refused
 from softgauge.retraining import judging, learning, preparing
-from softgauge.retraining.job import Brief, Job, material_in, moment
+from softgauge.retraining.job import OUTCOME_OF, Brief, Job, material_in, moment
 from softgauge.scratch import scratch
 from softgauge.serving.predictor import Predictor
 from softgauge.serving.stream import Stream
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 POLICIES = ("frozen", "always", "configured")
 DEFAULT_BUDGET = 10.0  # seconds for each search
 MOST_RETRAININGS = 1000
-_GATE_SAYS = {"pass": "promoted", "fail": "kept", "undecided": "undecided"}
+_GATE_SAYS = OUTCOME_OF | {"pass": "promoted"}  # every pass counts as approved
 TICK = pd.Timedelta(microseconds=1)
 
 

@@ -28,6 +28,7 @@ from softgauge.workspace import Workspace
 T = TypeVar("T")
 MOST_CELLS = 30_000_000
 Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
+OUTCOME_OF: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
 
 
 class Result(BaseModel):

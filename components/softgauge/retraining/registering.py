@@ -13,13 +13,11 @@ from softgauge.registry.ledger import CONTEST_FILE, open_ledger
 from softgauge.registry.records import Contest
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import MODEL, REPORT, Registry
-from softgauge.retraining.job import Job, Outcome, Result, Rivals, digest, moment
+from softgauge.retraining.job import OUTCOME_OF, Job, Result, Rivals, digest, moment
 from softgauge.retraining.judging import Evaluation
 from softgauge.retraining.report import Report
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.predictor import Predictor
-
-_OUTCOMES: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
 
 
 def register(folder: Path) -> Result:
@@ -40,7 +38,7 @@ def register(folder: Path) -> Result:
     run.end(succeeded=True)  # first, so that no later attempt resumes a run whose parameters are already fixed
     run.log(_parameters(winner), metrics | {"validation_rmse": winner.validation_rmse})
 
-    outcome, reasons = _OUTCOMES[contest.decision], list(contest.reasons)
+    outcome, reasons = OUTCOME_OF[contest.decision], list(contest.reasons)
     snapshots.claim(job.workspace, brief.data_version)
     with open_ledger(job.workspace, brief.sensor) as ledger:
         version = registry.create_version(run.id, _tags(job, contest, evaluation), report.markdown(plots=False))
