@@ -20,6 +20,7 @@ from softgauge.registry.ledger import open_ledger
 from unattended import running, schedule
 
 is_required = os.environ.get("SOFTGAUGE_TEST_CLUSTER") == "required"
+TRIALS = 24  # enough that a fast machine is still searching when the kill comes
 needs_services = pytest.mark.skipif(
     not (is_required or services.are_installed()), reason="needs PostgreSQL, and rclone with `serve s3`"
 )
@@ -175,11 +176,11 @@ def retrain_and_kill(cluster, dask, sender, search, leader):
         return [trial for trial in cluster.finished_trials() if trial not in older]
 
     with subprocess.Popen(sender.command("retrain", "btp", *search, "--json"), stdout=subprocess.PIPE) as run:
-        wait_for(lambda: len(finished()) >= 2 and all(any(home.glob("**/sensors/btp.toml")) for home in alive))
+        wait_for(lambda: len(finished()) >= 4 and all(any(home.glob("**/sensors/btp.toml")) for home in alive))
         (victim,) = (each for home, each in alive.items() if any(home.glob("**/scratch/*/kept/run.json")) == leader)
         victim.kill()
         before = finished()
-        assert len(before) < 12
+        assert len(before) < TRIALS
         (result,) = json.load(run.stdout)
     return result, before
 
@@ -187,7 +188,7 @@ def retrain_and_kill(cluster, dask, sender, search, leader):
 @needs_services
 def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, outside_contacts):
     environment, hosts = outside_contacts
-    search = ("--candidate", "ridge", "--candidate", "kernel", "--trials", 12)
+    search = ("--candidate", "ridge", "--candidate", "kernel", "--trials", TRIALS)
     with services.dask(2, **environment) as dask:
         sender = cluster.machine("sender", dask)
         sender.feed("loading", rows=4000)
@@ -208,7 +209,7 @@ def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, o
         assert (result["outcome"], result["version"]) == ("challenger", 1)
         with sender.registry("btp").artifact(1, "trials.json") as file:
             trials = json.loads(file.read_bytes())
-        assert len(trials) == 12
+        assert len(trials) == TRIALS
         assert all(trial in trials for trial in finished)
         assert cluster.query("SELECT 1 FROM softgauge_optuna.trials WHERE state = 'RUNNING'") == []
         assert cluster.query("SELECT name FROM softgauge_prefect.task_run WHERE state_type = 'RUNNING'") == []
@@ -228,7 +229,7 @@ def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, o
         )
         assert cluster.query(registered) == [(3,)]
         assert sender.run("doctor")["ok"]
-    alone = plant.retrain("btp", ["ridge", "kernel"], trials=12, seed=1)
+    alone = plant.retrain("btp", ["ridge", "kernel"], trials=TRIALS, seed=1)
     assert spread["candidate"] == alone.candidate
     assert spread["scores"]["challenger"]["rmse"] == pytest.approx(alone.scores["challenger"].rmse)
     assert hosts() == set()

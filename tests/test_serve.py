@@ -55,10 +55,14 @@ def test_all_four_doors_agree_and_the_answers_are_on_record(contested, wagons, m
     assert (last["model_version"], last["total_t"]) == (1, pytest.approx(expected["total_t"].iloc[-1]))
     contested.ingest("loading", rows.assign(simulated=1))
     served = check(contested.workspace, "loading").served
-    assert [(each.role, each.version, each.rows) for each in served] == [("champion", 1, 250)] * 2 + [
-        ("shadow", 2, 250)
-    ] * 2
-    assert served[0].rmse == pytest.approx(((expected["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
+    assert [(each.role, each.version, each.request, each.rows) for each in served] == [
+        ("champion", 1, "predict", 250),
+        ("champion", 1, "step", 250),
+        ("shadow", 2, "predict", 250),
+        ("shadow", 2, "step", 250),
+    ]
+    for champion in served[:2]:
+        assert champion.rmse == pytest.approx(((expected["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
 
 
 def test_a_what_if_and_a_late_row_leave_the_streams_record_alone(contested, wagons):
