@@ -1,13 +1,15 @@
-PYTHON ?= python3
 BIN := .venv/bin
+# uv, where there is one, installs in a third of pip's time.
+PIP_INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install)
+export PYTHON
 
 .PHONY: install demo test lint installs
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[all,dev]'
+.venv/installed: pyproject.toml constraints.txt .python-version
+	test -x $(BIN)/python$$(cat .python-version) || { python=$$(scripts/find-python) && "$$python" -m venv --clear .venv; }
+	$(PIP_INSTALL) --constraint constraints.txt --editable '.[all,dev]'
 	touch $@
 
 demo: install
@@ -17,7 +19,7 @@ test: install
 	$(BIN)/pytest -n 2 --dist loadfile
 
 installs:
-	PYTHON=$(PYTHON) tests/installs.sh
+	tests/installs.sh
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
-# Installs the last commit as users do, each way in a new environment outside the checkout. PYTHON chooses the interpreter.
+# Installs the last commit as users do, each way in a new environment outside the checkout.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+python=$("$checkout/scripts/find-python")
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 cd "$folder"
 unset PYTHONPATH
 
 install() {
-    "${PYTHON:-python3}" -m venv "$1"
+    "$python" -m venv "$1"
     "$1/bin/python" -m pip install --quiet --constraint "$checkout/constraints.txt" "$2"
 }
 
@@ -18,7 +19,7 @@ demo() {
     "$1/bin/softgauge" doctor --workspace "$1-plant"
 }
 
-install git "softgauge[all] @ git+file://localhost$checkout"  # an older pip needs the host
+install git "softgauge[all] @ git+file://$checkout"
 demo git
 
 git/bin/python -m pip wheel --quiet --no-deps "git+file://$checkout"

@@ -1,7 +1,5 @@
 """softgauge keeps a plant's soft sensors accurate."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from softgauge.errors import Fault, Refused

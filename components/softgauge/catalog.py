@@ -1,7 +1,5 @@
 """Reads sensor files."""
 
-from __future__ import annotations
-
 import tomllib
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Works a sensor file out from an export, so that a person checks the guesses once and nightly runs make none."""
 
-from __future__ import annotations
-
 import json
 import re
 import tomllib

@@ -1,7 +1,5 @@
 """Turns what the tools raise, when the disk or a server fails under them, into a message that names the cause."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterator
 from pathlib import Path

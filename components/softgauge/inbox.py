@@ -3,8 +3,6 @@
 Files stay where they are, and one is read again when it changes. So an export that was still growing loses no rows.
 """
 
-from __future__ import annotations
-
 import logging
 import os
 import time

@@ -1,17 +1,13 @@
 """Screened rows in time order, and how each one finds its own past."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Texts
-
-T = TypeVar("T")
 
 # Columns that softgauge adds to a table start with a tilde, apart from any plant's names.
 REPAIRED = "~repaired"  # what was filled in on this row, or ""
@@ -93,11 +89,11 @@ class Rows:
             self._per_row[key] = known
         return known[1:]
 
-    def in_this_step(self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
+    def in_this_step[T](self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
         """For what a blend's members share. Only a stream's rows keep it: a search's would fill up with it."""
         return compute()
 
-    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def derived[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         if key not in self._derived:
             self._derived[key] = compute()
         return cast(T, self._derived[key])

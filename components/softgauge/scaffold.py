@@ -1,7 +1,5 @@
 """Makes workspaces, and adds sensors to them."""
 
-from __future__ import annotations
-
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any

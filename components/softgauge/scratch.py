@@ -1,7 +1,5 @@
 """Folders for work under way. Each is locked by its owner, so that one left by a killed process can be removed."""
 
-from __future__ import annotations
-
 import shutil
 import uuid
 from collections.abc import Iterator

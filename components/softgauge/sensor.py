@@ -4,13 +4,11 @@ A kind describes its table, mends and labels rows, and offers candidates. It nev
 those are written once, in `contest`, for all kinds.
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,8 +21,6 @@ from softgauge.rules import Rule
 from softgauge.settings import LateLabels, Settings, duration
 from softgauge.stored import Stored
 
-S = TypeVar("S", bound=Settings, covariant=True)
-T = TypeVar("T")
 Params = Mapping[str, Any]
 # Measured by the plant; estimated by softgauge in place of a measurement; or defined by a formula.
 Origin = Literal["reference", "derived", "computed"]
@@ -128,7 +124,7 @@ class Training:
     def taught(self) -> Ints:
         return np.flatnonzero((self.weights > 0) & np.isfinite(self.labels.values).all(axis=1))
 
-    def shared(self, name: Hashable, fit: Callable[[], T]) -> T:
+    def shared[T](self, name: Hashable, fit: Callable[[], T]) -> T:
         """A stage that is fitted once for all trials on these rows. It may read neither parameters nor `weights`."""
         return self.rows.derived((name, self.seed, np.packbits(self.allowed).tobytes()), fit)
 
@@ -204,7 +200,7 @@ class Simulation:
 Tally = Callable[[Ints, Mapping[str, np.ndarray], Floats, Texts], dict[str, Floats]]
 
 
-class Kind(ABC, Generic[S]):
+class Kind[S: Settings](ABC):
     settings_type: ClassVar[type[Settings]]
     models: ClassVar[tuple[type[Model], ...]]  # all that its candidates and naive rule can return
     naive_rule: ClassVar[str]

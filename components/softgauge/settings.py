@@ -1,7 +1,5 @@
 """The keys that every sensor file shares. Each kind adds its own."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from datetime import UTC, datetime
@@ -17,7 +15,7 @@ from softgauge.errors import Refused, suggest
 def _known_zone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone; write one like 'Europe/Berlin'") from None
     return name
 

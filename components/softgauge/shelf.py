@@ -1,7 +1,5 @@
 """Small named things that outlive a run, each written whole: in a folder, or in a cluster's database."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass
 from pathlib import Path

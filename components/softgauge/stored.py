@@ -1,7 +1,5 @@
 """Fitted values as plain data: JSON, with ONNX graphs and LightGBM text in files beside it. Never a pickle."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from functools import cached_property

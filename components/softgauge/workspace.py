@@ -1,7 +1,5 @@
 """Where a plant's files are, and the locks that order their writers."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

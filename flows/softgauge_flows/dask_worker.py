@@ -1,7 +1,5 @@
 """What a Dask worker does with an order. It shares no disk: it makes a workspace, and pulls the data by version."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import os
@@ -13,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 from distributed import Client, get_worker, worker_client
@@ -31,8 +29,6 @@ from softgauge.workspace import Workspace
 from softgauge_flows.embedded import drain
 from softgauge_flows.line import Abandoned, contend
 from softgauge_flows.runtime import Tasks, log_to_prefect
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ def _check_wanted() -> None:
 
 
 class _WhileWanted(Tasks):
-    def run(self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
+    def run[T](self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
         _check_wanted()
         returned = super().run(sensor, step, *arguments)
         _check_wanted()
@@ -104,7 +100,7 @@ class _FirstFree(ThreadPoolExecutor):
         free, self._own, self._client = iter(addresses), threading.local(), client
         super().__init__(len(addresses), initializer=lambda: setattr(self._own, "address", next(free)))
 
-    def submit(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
+    def submit[T](self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> Future[T]:
         def send() -> Any:
             place = {"workers": [self._own.address], "allow_other_workers": True}  # for when that one has died
             return self._client.submit(function, *arguments, **keywords, **place, pure=False).result()

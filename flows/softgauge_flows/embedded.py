@@ -3,8 +3,6 @@
 Prefect's own embedded server makes a run wait for its start, outlives a killed run, and loses the last tasks.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import socket

@@ -1,7 +1,5 @@
 """Sends sensors' lines to a cluster's Dask workers."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterator

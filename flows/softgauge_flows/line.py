@@ -1,7 +1,5 @@
 """One sensor's line, from its brief to its verdict. It runs the same in the flow's process and on a Dask worker."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable
 from contextlib import suppress

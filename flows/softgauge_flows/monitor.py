@@ -1,7 +1,5 @@
 """Checks each champion on new data, and asks for a retraining when trouble persists."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

@@ -1,12 +1,10 @@
 """What people should hear of: a Prefect event for their own automations, and a POST to an optional webhook."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import httpx
 from prefect import Flow, State
@@ -19,7 +17,6 @@ from softgauge.workspace import Workspace
 
 log = logging.getLogger("softgauge")
 
-T = TypeVar("T")
 Notice = Literal[
     "challenger-waiting", "data-refused", "run-failed", "drift", "dead-input", "stale-data", "retrain-needed"
 ]
@@ -43,7 +40,7 @@ def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
             log.warning("The webhook did not take the notice %s: %s", event, failure)
 
 
-def for_each_sensor(
+def for_each_sensor[T](
     workspace: Workspace, sensors: list[str] | None, flow: str, work: Callable[[str], T]
 ) -> tuple[list[T], list[str]]:
     """What the work returned, and its failures. One sensor never stops another."""

@@ -1,7 +1,5 @@
 """Where Prefect keeps its records: in the workspace, or in its cluster's database."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version

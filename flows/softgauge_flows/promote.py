@@ -1,7 +1,5 @@
 """Carries out the approvals and rejections that people set as tags in the MLflow UI."""
 
-from __future__ import annotations
-
 import logging
 from typing import Any
 

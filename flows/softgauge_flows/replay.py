@@ -1,7 +1,5 @@
 """Compares retraining policies on a sensor's stored history. It leaves the registry alone."""
 
-from __future__ import annotations
-
 import base64
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Retraining. One flow serves every sensor."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial

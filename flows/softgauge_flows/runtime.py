@@ -1,7 +1,5 @@
 """How a flow's work shows in the Prefect UI: tasks, logs and artifacts."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re
@@ -10,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import Task, get_client, task
@@ -26,12 +24,10 @@ from prefect.states import Crashed
 
 from softgauge.errors import without_logins
 
-T = TypeVar("T")
-
 RECORDING_SECONDS = 15
 
 
-def as_task(sensor: str, step: Callable[..., T]) -> Task[..., T]:
+def as_task[T](sensor: str, step: Callable[..., T]) -> Task[..., T]:
     """Never cached: its arguments are paths, whose content changes."""
     return task(task_run_name=f"{sensor}: {step.__name__}", cache_policy=NO_CACHE, persist_result=False)(step)
 
@@ -40,7 +36,7 @@ class Tasks:
     def __init__(self) -> None:
         self.ended: set[UUID] = set()
 
-    def run(self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
+    def run[T](self, sensor: str, step: Callable[..., T], *arguments: Any) -> T:
         state = as_task(sensor, step)(*arguments, return_state=True)
         self.ended.add(cast(UUID, state.state_details.task_run_id))
         return cast(T, state.result())

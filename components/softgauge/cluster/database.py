@@ -1,7 +1,5 @@
 """The cluster's PostgreSQL: locks, a shelf, and a schema each for MLflow, Optuna and Prefect, whose tables clash."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Iterator

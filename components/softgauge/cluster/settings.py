@@ -1,7 +1,5 @@
 """A workspace's cluster.toml. It goes wherever the workspace goes, so no machine can forget a setting."""
 
-from __future__ import annotations
-
 import os
 import re
 import tomllib

@@ -1,7 +1,5 @@
 """Picks the weighted mean of finished trials that errs least on the folds, by greedy forward selection."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

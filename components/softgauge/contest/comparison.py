@@ -1,7 +1,5 @@
 """Compares two models' losses on the same rows, in blocks long enough to be nearly independent."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Fits a candidate with given parameters: in a trial, fold by fold, or finally, on all rows before the holdout."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

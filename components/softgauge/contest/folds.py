@@ -1,7 +1,5 @@
 """Cuts the rows before the holdout into what a trial learns from, and what it is scored on."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """Chooses how much history to learn from. That is the plant's own trait, so it is settled once, for all candidates."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The gate: a pure function from losses on the holdout to pass, fail or undecided, with reasons."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

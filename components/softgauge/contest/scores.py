@@ -1,7 +1,5 @@
 """Turns the models' answers on the holdout into losses for the gate, and figures for people."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Cuts labelled rows by time, in whole units, before any window is cut or any value fitted."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

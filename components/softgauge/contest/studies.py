@@ -1,7 +1,5 @@
 """One Optuna study for each candidate, so that its sampler compares like with like. The only home of Optuna."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping

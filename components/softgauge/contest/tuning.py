@@ -1,7 +1,5 @@
 """The search: which candidate gets the next trial, for how long, and when to stop."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Decides how long each iterative fit runs: by the clock and validation error at first, by the record afterwards."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Iterator

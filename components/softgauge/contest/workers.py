@@ -1,7 +1,5 @@
 """Where trials run: here, or in single-threaded processes, on this machine or on others."""
 
-from __future__ import annotations
-
 import ctypes
 import gc
 import os

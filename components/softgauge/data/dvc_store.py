@@ -1,7 +1,5 @@
 """DVC's cache, its remote, and the pointer data.dvc. The only home of DVC."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os
@@ -51,7 +49,7 @@ def pointer(workspace: Workspace) -> Pointer:
     try:
         (recorded,) = YAML(typ="safe").load(workspace.data_pointer)["outs"]
         return Pointer(recorded["md5"], recorded.get("nfiles", 0))
-    except (YAMLError, TypeError, LookupError, ValueError):
+    except YAMLError, TypeError, LookupError, ValueError:
         raise Fault(
             f"{workspace.data_pointer} is damaged.", "Restore it from git, or delete it to version data/ as it is."
         ) from None

@@ -1,7 +1,5 @@
 """Pulls a sensor's new rows from InfluxDB, through the InfluxQL endpoint that versions 1, 2 and 3 all have."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os

@@ -1,7 +1,5 @@
 """Adds exports to a sensor's stored rows, whole or not at all, a bounded piece at a time."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass

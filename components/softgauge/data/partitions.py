@@ -6,8 +6,6 @@ Each ingest is a folder, which appears whole or not at all. A file's name gives 
 so that a night's work opens only the files that it overlaps.
 """
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor

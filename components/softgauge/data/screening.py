@@ -1,7 +1,5 @@
 """Holds rows to their limits, mends what the kind can, and sets the rest aside. Training and scoring share it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

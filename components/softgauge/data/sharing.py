@@ -1,7 +1,5 @@
 """Keeps a machine's data/ in step with its cluster: the remote holds the files, and the database the latest version."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import time

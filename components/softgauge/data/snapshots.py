@@ -1,7 +1,5 @@
 """Data versions, and the files that a model was built from."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress

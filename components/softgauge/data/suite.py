@@ -1,7 +1,5 @@
 """A sensor's suite as plain data, and the limits in it that single rows can be held to without GX."""
 
-from __future__ import annotations
-
 import json
 import math
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Judges a table against its suite. The only home of Great Expectations."""
 
-from __future__ import annotations
-
 import logging
 import re
 import tempfile

@@ -1,7 +1,5 @@
 """Converts one export's columns, and keeps account of every row and cell that is not kept."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

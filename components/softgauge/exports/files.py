@@ -1,7 +1,5 @@
 """Opens CSV, TSV, xlsx and Parquet files, finds the header, and hands on the rows below it in bounded pieces."""
 
-from __future__ import annotations
-
 import csv
 import re
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """InfluxDB's CSV exports, as rows of series, time and value. Both versions change their header as they go."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 

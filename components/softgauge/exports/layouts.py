@@ -1,7 +1,5 @@
 """Tells an export's layout from its header, and brings each to one of two shapes: wide, or long."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Finds our columns among a plant's headers and tags."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Cells into numbers. A word is a counted gap, never a number."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Turns an export, or a frame, into a kind's table."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

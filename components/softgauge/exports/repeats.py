@@ -1,7 +1,5 @@
 """Rows of one export that have the same name."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """Timestamps in any common spelling, into UTC. What could be read two ways is refused."""
 
-from __future__ import annotations
-
 import re
 from contextlib import suppress
 from datetime import datetime

@@ -1,7 +1,5 @@
 """A stored network that turns one row's vector into features, and the trees that turn those into an estimate."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 
 import numpy as np

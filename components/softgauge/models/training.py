@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,13 +15,11 @@ from softgauge.arrays import Ints
 from softgauge.models.hardware import device
 from softgauge.models.watch import UPDATES_PER_STEP, Watch
 
-Net = TypeVar("Net", bound=nn.Module)
-
 FINAL_RATE = 0.02
 
 
 @dataclass(frozen=True)
-class Recipe(Generic[Net]):
+class Recipe[Net: nn.Module]:
     build: Callable[[], Net]
     epoch: Callable[[np.random.Generator], list[Ints]]  # one pass over the data, as batches of row numbers
     loss: Callable[[Net, Ints], Tensor]
@@ -32,7 +30,7 @@ class Recipe(Generic[Net]):
     validation_rmse: Callable[[Net], float] | None = None  # without it, the last state is kept
 
 
-def train(recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
+def train[Net: nn.Module](recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
     """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `watch` kept."""
     torch.manual_seed(seed)
     network = recipe.build().to(device())

@@ -1,7 +1,5 @@
 """One check of one sensor: the champion's error, input drift, dead inputs and stale data."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What `serve` has lately answered, and how that compares with the labels that have since been ingested."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 Tests such as Kolmogorov–Smirnov take rows as independent. A plant's are not, and such tests alarm most of the time.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The decisions that people make: approve, reject and roll back."""
 
-from __future__ import annotations
-
 import getpass
 from contextlib import suppress
 from dataclasses import dataclass

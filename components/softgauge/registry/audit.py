@@ -1,7 +1,5 @@
 """What serves now, what served when, and on whose word."""
 
-from __future__ import annotations
-
 from datetime import datetime
 from typing import Any
 

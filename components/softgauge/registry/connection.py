@@ -1,14 +1,12 @@
 """Opens MLflow: a cluster's database, the server in MLFLOW_TRACKING_URI, or the workspace's own SQLite file."""
 
-from __future__ import annotations
-
 import logging
 import os
 import socket
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy
 from mlflow import MlflowClient
@@ -18,8 +16,6 @@ from softgauge.errors import Fault, Refused, without_logins
 from softgauge.files import written_whole
 from softgauge.registry import moving
 from softgauge.workspace import Workspace
-
-T = TypeVar("T")
 
 _DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -94,7 +90,7 @@ def all_pages(search: Callable[..., Any], **arguments: Any) -> list[Any]:
     return found
 
 
-def unless_missing(get: Callable[[], T]) -> T | None:
+def unless_missing[T](get: Callable[[], T]) -> T | None:
     try:
         return get()
     except MlflowException as error:

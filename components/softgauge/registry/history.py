@@ -4,8 +4,6 @@ It lives with the registry, so every machine sees the same, and it is read with 
 An event is written before it is carried out and finished after: a crash in between leaves a record of what to complete.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime

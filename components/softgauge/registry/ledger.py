@@ -1,7 +1,5 @@
 """Keeps a sensor's aliases and its history in agreement. Every change to either goes through here, under one lock."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -81,7 +79,7 @@ class Ledger:
                 try:
                     with self.registry.artifact(number, CONTEST_FILE) as file:
                         contest = Contest.model_validate_json(file.read_bytes())
-                except (Fault, ValidationError):  # it then counts as a version that had no contest
+                except Fault, ValidationError:  # it then counts as a version that had no contest
                     continue
                 self.record("contested", number, reason=contest.decision, contest=contest)
         self.registry.point("challenger", self.challenger)  # only a version that passed may carry it

@@ -1,7 +1,5 @@
 """MLflow stores absolute paths. These follow a workspace to another folder, or into a cluster."""
 
-from __future__ import annotations
-
 import logging
 from pathlib import Path
 

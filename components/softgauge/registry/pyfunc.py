@@ -1,7 +1,5 @@
 """A bundle as an MLflow pyfunc. The model names this module and holds no code of its own."""
 
-from __future__ import annotations
-
 import warnings
 from pathlib import Path
 from typing import Any

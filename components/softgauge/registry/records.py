@@ -1,7 +1,5 @@
 """What is written down about a version, and about everything that happens to it."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel

@@ -1,7 +1,5 @@
 """One retraining as an MLflow run, with its trials nested inside."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The nested runs that show a search's trials in MLflow's UI. A version keeps the same facts in its trials.json."""
 
-from __future__ import annotations
-
 from mlflow.entities import ViewType
 
 from softgauge.registry.connection import all_pages, experiment_id

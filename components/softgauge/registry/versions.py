@@ -1,7 +1,5 @@
 """A sensor's registered model: its versions, their files and their aliases."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """A replay's figures, table and plot."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Walks through history, retraining with the real search and gate on what was known at each moment."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

@@ -1,13 +1,11 @@
 """One sensor's retraining, as a folder. Each step reads what earlier steps left there, so tasks pass only its path."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -25,7 +23,6 @@ from softgauge.sensor import Kind, Labels
 from softgauge.settings import Settings
 from softgauge.workspace import Workspace
 
-T = TypeVar("T")
 MOST_CELLS = 30_000_000
 Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
 OUTCOME_OF: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
@@ -81,7 +78,7 @@ class Job:
     def put(self, name: str, value: Any) -> None:
         (self.kept / f"{name}.json").write_bytes(TypeAdapter(Any).dump_json(value, indent=2))
 
-    def get(self, name: str, shape: type[T]) -> T:
+    def get[T](self, name: str, shape: type[T]) -> T:
         return TypeAdapter(shape).validate_json((self.kept / f"{name}.json").read_bytes())
 
     @cached_property

@@ -1,7 +1,5 @@
 """The step that holds the contest: evaluate."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The steps that fit models: tune and train."""
 
-from __future__ import annotations
-
 import logging
 import math
 import time

@@ -1,7 +1,5 @@
 """The steps before any model is fitted: snapshot, validate, label and split. A returned Result ends the line."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """The last step: register."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from softgauge.contest.fitting import Winner

@@ -1,7 +1,5 @@
 """Gets back what a version was built from, and builds it again."""
 
-from __future__ import annotations
-
 import math
 import shutil
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """One sensor in service: its champion, any challenger in shadow, and their streams."""
 
-from __future__ import annotations
-
 import logging
 import threading
 from collections import Counter, deque

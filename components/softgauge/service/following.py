@@ -1,7 +1,5 @@
 """Keeps each desk at the versions that the registry names. Requests never wait for the registry."""
 
-from __future__ import annotations
-
 import logging
 import shutil
 import threading

@@ -1,7 +1,5 @@
 """Who may ask, and how much."""
 
-from __future__ import annotations
-
 import hmac
 import ipaddress
 from urllib.parse import urlsplit

@@ -1,7 +1,5 @@
 """What `serve` answered: served/SENSOR/DAY.jsonl, one row a line, by the UTC day of the answer."""
 
-from __future__ import annotations
-
 import json
 from collections import deque
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Predictions for some rows, and their two written forms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache

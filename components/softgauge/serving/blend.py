@@ -1,7 +1,5 @@
 """What a bundle predicts with: a weighted mean of one or more models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """A model as data: JSON, ONNX and LightGBM text, with a few rows and the answers that its original gave."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass
 from pathlib import Path

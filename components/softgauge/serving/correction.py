@@ -1,7 +1,5 @@
 """Corrects a model's drift from labels that have since become known."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Self
@@ -66,7 +64,7 @@ class Correction(Stored):
 
     def _known_means(self, times: Ints, errors: Floats) -> Floats:
         bias, labelled = RunningBias(self), times[np.isfinite(errors)]
-        track = [bias.means, *map(bias.learn, labelled.tolist(), errors[np.isfinite(errors)].tolist())]
+        track = [bias.means, *map(bias.learn, labelled.tolist(), errors[np.isfinite(errors)].tolist(), strict=True)]
         known = np.searchsorted(labelled, times - self.delay_ns, side="right")
         fresh = times - np.r_[times[:1], labelled][known] <= self.lasts_ns
         return np.asarray(np.array(track)[known] * fresh[:, None])

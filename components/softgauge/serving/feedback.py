@@ -1,7 +1,5 @@
 """What a stream learns as labels become known: the drift correction, and how wide its intervals must be."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections import OrderedDict, deque

@@ -1,7 +1,5 @@
 """A stream's last rows as plain arrays. Building a pandas table would take longer than all the rest of a step."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -11,7 +9,7 @@ import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Texts
 from softgauge.exports.times import utc_times
-from softgauge.rows import RUN, History, Rows, T
+from softgauge.rows import RUN, History, Rows
 
 
 class Columns:
@@ -65,7 +63,7 @@ class LiveRows(Rows):
     def text(self, name: str) -> Texts:
         return self.texts[name]
 
-    def in_this_step(self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
+    def in_this_step[T](self, key: Hashable, asked: Ints, compute: Callable[[], T]) -> T:
         return self.derived((key, asked.tobytes()), compute)
 
     @classmethod

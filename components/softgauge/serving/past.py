@@ -1,7 +1,5 @@
 """What a stream remembers of its rows: as they came, for screening, and as screened, for the model."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable
 

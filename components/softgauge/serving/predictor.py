@@ -1,7 +1,5 @@
 """The one way to score: the contest, the command line, Python, HTTP and MLflow all come through here."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Scores an export of any length in flat memory."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -3,8 +3,6 @@
 It decides nothing itself. Whatever it is unsure of goes to the reader and to `screen`, as a file would.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -75,7 +73,7 @@ class Shortcut:
         try:
             new = self._read(self._cells(given))
             self._hold_to_limits(new)
-        except (Unusual, Refused):
+        except Unusual, Refused:
             return None
         if (added := self._kind.untroubled(recent, new, self._given)) is None:
             return None

@@ -3,8 +3,6 @@
 `python -m softgauge.serving.storage FOLDER` does so in a process that has never seen the original.
 """
 
-from __future__ import annotations
-
 import json
 import subprocess
 import sys

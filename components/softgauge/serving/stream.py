@@ -1,7 +1,5 @@
 """Scores rows that follow those it has seen. A batch is a stream's only step, so the two cannot differ."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 

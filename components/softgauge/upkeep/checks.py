@@ -1,7 +1,5 @@
 """Examines a workspace. A check raises its fault, or yields several, each with its remedy."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 import sqlite3

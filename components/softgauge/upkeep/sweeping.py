@@ -1,7 +1,5 @@
 """Frees what no version needs. Versions, their files and data, and the history always stay."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Iterable

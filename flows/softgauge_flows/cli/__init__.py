@@ -1,7 +1,5 @@
 """The `softgauge` command. Each handler imports what it needs, so that `--help` is instant."""
 
-from __future__ import annotations
-
 import gc
 import json
 import logging

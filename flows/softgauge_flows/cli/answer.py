@@ -1,7 +1,5 @@
 """What a command has to say, for a person and for `--json`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -39,7 +37,7 @@ def workspace_of(arguments: Namespace) -> Workspace:
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     lines = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
 
 
 def _cell(value: object) -> str:

@@ -1,7 +1,5 @@
 """The command line's grammar. `handler` names a module and function of this package."""
 
-from __future__ import annotations
-
 import math
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Commands that read and write tables."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator

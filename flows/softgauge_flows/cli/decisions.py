@@ -1,7 +1,5 @@
 """Commands on the registry. None of them needs Prefect."""
 
-from __future__ import annotations
-
 import json
 from argparse import Namespace
 from typing import Any

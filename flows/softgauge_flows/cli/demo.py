@@ -1,7 +1,5 @@
 """Two rounds of the whole line on simulated plants."""
 
-from __future__ import annotations
-
 import logging
 import shlex
 import sys

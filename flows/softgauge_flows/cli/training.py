@@ -1,7 +1,5 @@
 """Commands that run flows or train."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 

@@ -1,7 +1,5 @@
 """Commands that look after a workspace."""
 
-from __future__ import annotations
-
 import os
 from argparse import Namespace
 from datetime import UTC, datetime

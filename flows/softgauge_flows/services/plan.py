@@ -1,7 +1,5 @@
 """Which programs `up` runs, on which addresses, with which settings."""
 
-from __future__ import annotations
-
 import ipaddress
 import os
 import secrets

@@ -1,7 +1,5 @@
 """Starts programs with a log each, and stops them with all that they started."""
 
-from __future__ import annotations
-
 import ctypes
 import signal
 import subprocess

@@ -1,7 +1,5 @@
 """Runs the servers and the worker until told to stop. It imports neither Prefect nor MLflow, to stay small."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

@@ -1,7 +1,5 @@
 """A strand's wind boxes, and their temperatures when a thermocouple is missing."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from itertools import groupby
 from typing import Self

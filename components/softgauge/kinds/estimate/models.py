@@ -1,7 +1,5 @@
 """The models that only `estimate` has."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

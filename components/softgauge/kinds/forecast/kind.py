@@ -1,10 +1,8 @@
 """What all forecasts share, and the kind for a target that the plant measures directly."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from functools import cached_property
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -27,10 +25,7 @@ class HorizonSettings(SeriesSettings):
     horizon: int = Field(default=3, ge=1, le=500)
 
 
-S = TypeVar("S", bound=HorizonSettings, covariant=True)
-
-
-class Forecasting(SeriesKind[S]):
+class Forecasting[S: HorizonSettings](SeriesKind[S]):
     """`complete` adds TARGET and MEASURED."""
 
     models = (lags.LagRegression, WindowedNetwork, LastValue)

@@ -1,7 +1,5 @@
 """Tells one filling of a wagon from the next, and adds up each one's predictions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """What the loading models read from a point, and from the wagon's earlier points."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Readings that pass every range rule and are wrong all the same. Each is judged against its own sensor's past."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 
 import numpy as np

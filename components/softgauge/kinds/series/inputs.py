@@ -1,7 +1,5 @@
 """The input series that every forecaster reads, and how much past each row has."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Self

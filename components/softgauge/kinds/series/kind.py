@@ -1,11 +1,9 @@
 """The base of every kind whose rows are periods."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -45,10 +43,7 @@ class SeriesSettings(Settings):
         return self
 
 
-S = TypeVar("S", bound=SeriesSettings, covariant=True)
-
-
-class SeriesKind(Kind[S]):
+class SeriesKind[S: SeriesSettings](Kind[S]):
     unit_name = "rows"
 
     @abstractmethod

@@ -1,7 +1,5 @@
 """Levels and recent changes, from which the tabular candidates predict."""
 
-from __future__ import annotations
-
 from functools import cache, cached_property
 from itertools import pairwise
 

@@ -1,7 +1,5 @@
 """The stretch of each radar's spectrum where its burden has been, as the channels that the echo finder reads."""
 
-from __future__ import annotations
-
 from functools import cache, cached_property
 from typing import Self
 

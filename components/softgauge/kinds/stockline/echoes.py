@@ -1,7 +1,5 @@
 """What each sweep says by itself. Every sweep is read once, however many windows and models use it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The classical method, and the naive rule: a band-pass FIR, the highest peak, and a Kalman filter."""
 
-from __future__ import annotations
-
 from typing import Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A plant's radars, and the spectra of their sweeps."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Literal, Self
 

@@ -1,7 +1,5 @@
 """A stored encoder and decoder: each sweep is encoded once, then read in a window of its radar's last sweeps."""
 
-from __future__ import annotations
-
 from typing import Literal
 
 import numpy as np

@@ -3,8 +3,6 @@
 Nearly all are differences of places, so what is learnt at one depth holds at another.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import cache
 

@@ -1,7 +1,5 @@
 """Fits the ridge, and each learner on what it leaves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """What a kind supplies to get the tabular candidates."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass

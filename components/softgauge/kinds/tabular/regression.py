@@ -1,7 +1,5 @@
 """A stored ridge, with or without a nonlinear learner that refines it."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Annotated, Literal
 

@@ -1,7 +1,5 @@
 """The page from which an approver decides, and its summaries for MLflow and Prefect."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from pathlib import Path

@@ -3,8 +3,6 @@
 A plant's own names stay in the page's text: the plots' one font has no Chinese.
 """
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Sequence
