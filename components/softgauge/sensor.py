@@ -22,6 +22,8 @@ from softgauge.settings import LateLabels, Settings, duration
 from softgauge.stored import Stored
 
 Params = Mapping[str, Any]
+Bounds = Mapping[str, tuple[float, float]]  # the lowest and highest value that the suite allows in each column
+UNBOUNDED = (-np.inf, np.inf)
 # Measured by the plant; estimated by softgauge in place of a measurement; or defined by a formula.
 Origin = Literal["reference", "derived", "computed"]
 
@@ -232,6 +234,10 @@ class Kind[S: Settings](ABC):
     @abstractmethod
     def quantity(self) -> str:
         """What is predicted, with its unit."""
+
+    def possible(self, bounds: Bounds) -> tuple[float, float]:
+        """The lowest and highest value that the predicted quantity can have."""
+        return bounds.get(self.layout.labels[0], UNBOUNDED)
 
     @property
     def holdout_units(self) -> tuple[int, int]:

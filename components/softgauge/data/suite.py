@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -94,6 +95,16 @@ class Limit(Stored):
         low, high = self.kwargs.get("min_value"), self.kwargs.get("max_value")
         bounds = f"below {low}" if high is None else f"above {high}" if low is None else f"outside {low} to {high}"
         return f"{self.column} is {bounds}"
+
+
+def bounds_of(limits: Sequence[Limit]) -> dict[str, tuple[float, float]]:
+    """What all of a column's ranges allow."""
+    bounds: dict[str, tuple[float, float]] = {}
+    for limit in limits:
+        if limit.bounds:
+            low, high = bounds.get(limit.column, limit.bounds)
+            bounds[limit.column] = max(low, limit.bounds[0]), min(high, limit.bounds[1])
+    return bounds
 
 
 def limits_of(suite: Suite) -> list[Limit]:

@@ -2,10 +2,14 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from softgauge.data.suite import Limit
+import numpy as np
+
+from softgauge.arrays import Floats, Texts
+from softgauge.data.suite import Limit, bounds_of
 from softgauge.errors import Fault
 from softgauge.kinds import build_kind
 from softgauge.sensor import Kind
@@ -25,6 +29,26 @@ class Bundle:
     model: Blend
     half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
     correction: Correction | None = None
+
+    def doubt_impossible(self, values: Floats, reasons: Texts) -> None:
+        """Gives a reason to final `values` outside the target's limits, and blanks those that no usual error explains.
+
+        Both arrays are changed in place. A target that runs near a limit is often missed by a little, and that
+        estimate is still worth having.
+        """
+        low, high = self._possible
+        if not ((values < low) | (values > high)).any():
+            return
+        excess = np.maximum(low - values, values - high)
+        for outside, side in ((values < low, f"below {low:g}"), (values > high, f"above {high:g}")):
+            rows, why = outside.any(axis=1), f"the estimate is {side}, the target's limit"
+            reasons[rows] = [f"{earlier}; {why}" if earlier else why for earlier in reasons[rows]]
+        if self.half_widths:
+            values[(excess > self.half_widths["degraded"]).any(axis=1)] = np.nan
+
+    @cached_property
+    def _possible(self) -> tuple[float, float]:
+        return self.kind.possible(bounds_of(self.limits))
 
     def write(self, folder: Path) -> None:
         folder.mkdir(parents=True)

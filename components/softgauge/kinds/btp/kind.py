@@ -11,7 +11,7 @@ from softgauge.kinds.btp.simulator import simulate_strand
 from softgauge.kinds.forecast.kind import Forecasting, HorizonSettings
 from softgauge.kinds.series.inputs import MEASURED, TARGET
 from softgauge.rows import Rows
-from softgauge.sensor import Layout, Simulation
+from softgauge.sensor import Bounds, Layout, Simulation
 
 RISING = "~rising"
 
@@ -28,6 +28,11 @@ class Btp(Forecasting[BtpSettings]):
     @property
     def quantity(self) -> str:
         return "burn-through point" + (" (box number)" if self.settings.windboxes.positions is None else "")
+
+    def possible(self, bounds: Bounds) -> tuple[float, float]:
+        """The peak is looked for between the fitted boxes."""
+        fitted = self.settings.windboxes.places[-self.settings.windboxes.fit :]
+        return float(fitted[0]), float(fitted[-1])
 
     @property
     def never_still(self) -> list[str]:

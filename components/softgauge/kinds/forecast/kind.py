@@ -17,7 +17,19 @@ from softgauge.kinds.series.simulator import simulate_process
 from softgauge.kinds.series.windowed import WindowedNetwork
 from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.rows import Rows
-from softgauge.sensor import Candidate, Labels, Layout, Model, Origin, Params, Simulation, Slice, Training
+from softgauge.sensor import (
+    UNBOUNDED,
+    Bounds,
+    Candidate,
+    Labels,
+    Layout,
+    Model,
+    Origin,
+    Params,
+    Simulation,
+    Slice,
+    Training,
+)
 from softgauge.settings import Duration
 
 
@@ -86,6 +98,9 @@ class Forecast(Forecasting[ForecastSettings]):
     @property
     def quantity(self) -> str:
         return self.settings.target
+
+    def possible(self, bounds: Bounds) -> tuple[float, float]:
+        return bounds.get(self.settings.target, UNBOUNDED)
 
     def own_layout(self) -> Layout:
         inputs = dict.fromkeys([self.settings.target, *(self.settings.inputs or ())])
