@@ -14,6 +14,7 @@ import softgauge
 from softgauge import rules
 from softgauge.models.trees import fit_trees
 from softgauge.models.watch import Whole
+from softgauge.workspace import Workspace
 
 
 def trials_of(plant, version):
@@ -86,11 +87,13 @@ def test_an_easy_week_promotes_nothing(plant):
     assert plant.aliases("loading") == (1, None)
 
 
-def test_a_run_that_fails_after_registering_registers_nothing_when_repeated(contested):
-    (page := contested.workspace.report("loading", 3)).symlink_to("a name too long " * 20)
-    with pytest.raises(OSError, match=page.name):
-        contested.retrain("loading", seed=1, trials=1)
-    page.unlink()
+def test_a_run_that_fails_after_registering_registers_nothing_when_repeated(contested, monkeypatch):
+    (blocked := contested.root / "a file").touch()
+    with monkeypatch.context() as patch:  # the copy of the report is the only step after the version is registered
+        patch.setattr(Workspace, "report", lambda *_: blocked / "report.html")
+        with pytest.raises(OSError, match=blocked.name):
+            contested.retrain("loading", seed=1, trials=1)
+    assert list(contested.registry("loading").versions()) == [1, 2, 3]
     assert contested.retrain("loading", seed=1, trials=1).outcome == "no_new_data"
     assert list(contested.registry("loading").versions()) == [1, 2, 3]
 

@@ -1,20 +1,16 @@
 """Starts programs with a log each, and stops them with all that they started."""
 
-import ctypes
-import signal
+import secrets
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from softgauge.errors import Fault
+from softgauge_flows.services import watchdog
 
 STARTUP_SECONDS = 180
-STOP_SECONDS = 8
 LARGEST_LOG = 20 << 20
 
 
@@ -22,18 +18,21 @@ class Processes:
     def __init__(self, environment: dict[str, str], logs: Path) -> None:
         self._environment, self._logs = environment, logs
         self._running: dict[str, subprocess.Popen[bytes]] = {}
+        self._mark = secrets.token_hex(16)
+        self._watchdog = subprocess.Popen(
+            [sys.executable, "-P", "-m", watchdog.__name__, self._mark], stdin=subprocess.PIPE, start_new_session=True
+        )
 
     def start(self, name: str, command: list[str], folder: Path) -> None:
         with self._log(name).open("ab") as log:
             self._running[name] = subprocess.Popen(
                 command,
                 cwd=folder,
-                env=self._environment,
+                env=self._environment | {watchdog.MARK: f"{self._mark}/{name}"},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # Ctrl-C reaches only us, and we stop them in order
-                preexec_fn=_die_with_parent if sys.platform == "linux" else None,
             )
 
     def run(self, name: str, command: list[str], folder: Path) -> None:
@@ -58,18 +57,14 @@ class Processes:
                 log.with_suffix(".log.1").write_bytes(log.read_bytes())
                 log.write_bytes(b"")  # its writer appends, so it carries on from the start
 
-    def stop(self, *names: str) -> None:
-        """By default, all."""
-        family: list[psutil.Process] = []
-        for name in [name for name in names or self._running if name in self._running]:
-            with suppress(psutil.Error):
-                parent = psutil.Process(self._running.pop(name).pid)
-                family += [parent, *parent.children(recursive=True)]
-        for send in (psutil.Process.terminate, psutil.Process.kill):
-            for member in family:
-                with suppress(psutil.Error):
-                    send(member)
-            _, family = psutil.wait_procs(family, timeout=STOP_SECONDS)
+    def stop(self, name: str) -> None:
+        watchdog.stop_marked(f"{self._mark}/{name}")
+
+    def close(self) -> None:
+        watchdog.stop_marked(self._mark)
+        self._watchdog.communicate()
+        for process in self._running.values():
+            process.wait()
 
     def _log(self, name: str) -> Path:
         return self._logs / f"{name}.log"
@@ -79,9 +74,3 @@ class Processes:
         return Fault(
             f"{name} stopped with status {self._running[name].returncode}.", f"From {self._log(name)}:\n{ending}"
         )
-
-
-def _die_with_parent() -> None:
-    """Even when `up` is killed outright, no server stays behind."""
-    set_parent_death_signal = 1
-    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGTERM)

@@ -76,7 +76,7 @@ def _supervise(plan: Plan, on_ready: Callable[[], None]) -> None:
         processes.stop("worker")
         with suppress(httpx.HTTPError):
             _end_abandoned_runs(client)
-        processes.stop()
+        processes.close()
 
 
 def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
