@@ -1,5 +1,6 @@
 """A sensor's registered model: its versions, their files and their aliases."""
 
+import json
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,10 +8,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from softgauge.catalog import read_sensor
 from softgauge.errors import Fault, Refused
 from softgauge.files import written_whole
+from softgauge.kinds import build_kind
 from softgauge.registry.connection import all_pages, connect, unless_missing
 from softgauge.serving import storage
+from softgauge.serving.bundle import MANIFEST
+from softgauge.serving.in_service import InService, require_same_quantity
 from softgauge.serving.predictor import Predictor
 from softgauge.workspace import Workspace
 
@@ -94,11 +99,28 @@ class Registry:
                 shutil.copyfile(copy, draft)
         return page
 
-    def predictor(self, version: int | None = None) -> Predictor:
+    def predictor(self, version: int | None = None) -> InService:
+        """A version as it serves: held to today's sensor file, and taught by the labels that the workspace holds."""
         if version is None and (version := self.aliases().get("champion")) is None:
             raise Refused(f"{self.sensor} has no champion.", "`softgauge status` says why, and what awaits approval.")
+        with self._bundle(version) as folder:
+            return InService.load(folder, version, self.workspace, self.sensor)
+
+    def require_same_quantity(self, version: int) -> None:
+        """As today's sensor file names. Only the manifest is read."""
+        with self.artifact(version, f"{BUNDLE}/{MANIFEST}") as manifest:
+            trained = build_kind(json.loads(manifest.read_bytes())["settings"])
+        require_same_quantity(read_sensor(self.workspace, self.sensor), trained, version)
+
+    def stored_predictor(self, version: int) -> Predictor:
+        """A version as it was registered."""
+        with self._bundle(version) as folder:
+            return storage.load(folder, version)
+
+    @contextmanager
+    def _bundle(self, version: int) -> Iterator[Path]:
         with self.artifact(version, BUNDLE) as folder:
             try:
-                return storage.load(folder, version)
+                yield folder
             except Fault as fault:
                 raise Fault(f"{self.sensor} version {version}: {fault.headline}", fault.remedy) from fault

@@ -208,7 +208,7 @@ def split(folder: Path) -> Result | None:
 def _prove_loads(ledger: Ledger, role: str, version: int) -> None:
     """Now, rather than after the search."""
     try:
-        ledger.registry.predictor(version)
+        ledger.registry.stored_predictor(version)
     except Fault as fault:
         command = f"rollback {ledger.sensor}" if role == "champion" else f"reject {ledger.sensor} {version}"
         raise Fault(fault.headline, f"Restore mlruns/ from a backup, or run `softgauge {command}`.") from fault

@@ -1,6 +1,7 @@
 """The HTTP interface."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
 
@@ -20,6 +21,7 @@ from softgauge.service.following import Follower
 from softgauge.service.guard import DOCS_FILES, MOST_BYTES, Guard
 
 MOST_ROWS = 10_000
+MOST_LABELS_NAMED = 200
 ABOUT = f"""Scores rows with each sensor's champion. `GET /sensors` lists the columns that each one reads.
 
 A request may have up to {MOST_ROWS:,} rows and {MOST_BYTES >> 20} MB. An error is `{{"error": "…"}}`."""
@@ -38,7 +40,8 @@ class Rows(BaseModel):
 
 class Answered(BaseModel):
     rows: list[dict[str, Any]] = Field(
-        description="One for each aligned row, with its prediction, interval, status, reason and model version."
+        description="One for each aligned row, with its prediction, interval, status, reason and model version. "
+        "A row that cannot be read comes last, with no time, and its reason says which it was."
     )
 
 
@@ -57,6 +60,10 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
         desk = desk_of(sensor)
         if not {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, body.rows)))):
             raise Refused("Each cell must be a number, text or null.")
+        try:
+            to_json(body.rows)
+        except ValueError:  # JSON can spell one, and nothing else can hold it
+            raise Refused("A row holds half a character, a surrogate such as \\ud800 without its pair.") from None
         with follower.metrics.seconds.labels(sensor).time():
             return Response(to_json({"rows": how(desk, body.rows)}), media_type="application/json")
 
@@ -103,7 +110,11 @@ def _describe(desk: Desk) -> dict[str, Any]:
     layout = seat.predictor.layout if (seat := desk.seats.get("champion")) else None
     versions = {role: desk.version(role) for role in ("champion", "shadow")}
     columns = {"columns": layout.required if layout else [], "labels": layout.labels if layout else []}
-    return {**versions, **columns, "problem": desk.problem}
+    left_out = [
+        {"time": datetime.fromtimestamp(time / 1e9, UTC).isoformat(), "fault": fault}
+        for time, fault in desk.labels_left_out()[-MOST_LABELS_NAMED:]
+    ]
+    return {**versions, **columns, "labels_left_out": left_out, "problem": desk.refusal or desk.problem}
 
 
 def _explain(request: Request, error: Exception) -> Response:

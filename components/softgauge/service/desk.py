@@ -2,25 +2,24 @@
 
 import logging
 import threading
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from softgauge.errors import Refused
-from softgauge.exports.names import Names
 from softgauge.service.metrics import Metrics
-from softgauge.serving import answer_log
+from softgauge.serving import answer_log, stored_rows
+from softgauge.serving.in_service import InService, OtherQuantity
 from softgauge.serving.predictor import Predictor
+from softgauge.serving.step_log import StepLog
 from softgauge.serving.stream import LATE, Stream
 from softgauge.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 Row = Mapping[str, Any]
-REMEMBERED_ROWS, REMEMBERED_CELLS = 5000, 1_000_000  # of the last steps, which a new version is given to catch up
 MOST_SHADOW_BACKLOG = 100  # requests; beyond it the shadow skips, rather than slow the champion
 
 
@@ -30,12 +29,20 @@ class NoChampion(Exception):
 
 @dataclass
 class Seat:
-    predictor: Predictor
+    predictor: InService
     stream: Stream
 
-    def answer(self, rows: Sequence[Row], stepping: bool) -> list[dict[str, Any]]:
-        parts = self.predictor.answers(rows, self.stream if stepping else None)
+    @classmethod
+    def resumed(cls, predictor: InService) -> Seat:
+        return cls(predictor, predictor.resumed_stream())
+
+    def answer(self, rows: Sequence[Row], stream: Stream) -> list[dict[str, Any]]:
+        parts = self.predictor.answers(rows, stream, alone=stream is not self.stream)
         return [row for part in parts for row in part.records()]
+
+    def side_stream(self) -> Stream:
+        """For rows that stand alone: it knows what the live stream has learnt, and leaves that as it is."""
+        return self.predictor.stream(self.stream.late_labels and self.stream.late_labels.branch())
 
 
 class Desk:
@@ -46,25 +53,48 @@ class Desk:
         self._last_complaint = ""
         self._last_request: Sequence[Row] = []
         self._stepping = threading.Lock()
-        self._stepped: deque[Row] = deque()
+        self._steps = StepLog(workspace, sensor)
+        self._seen: stored_rows.Stamp | None = stored_rows.stamp(workspace, sensor)
+        self.refusal = ""  # why the champion may not answer
         self._shadow, self._backlog = ThreadPoolExecutor(1), threading.Semaphore(MOST_SHADOW_BACKLOG)
 
     def version(self, role: str) -> int | None:
         return seat.predictor.version if (seat := self.seats.get(role)) else None
 
-    def seat(self, role: str, predictor: Predictor | None, if_empty: bool = False) -> None:
+    def seat(self, role: str, predictor: InService | None, if_empty: bool = False) -> None:
         """Steps wait while it catches up, so that none is lost between the two versions."""
-        if predictor and role == "champion":
+        if predictor and role == "champion" and not self.refusal:
             self._require_that_clients_suit(predictor)
         with self._stepping:
             if predictor is None:
                 self.seats.pop(role, None)
             elif not (if_empty and role in self.seats):
-                seat = Seat(predictor, predictor.stream())
-                with suppress(Refused):  # it then starts with no history
-                    seat.answer(list(self._stepped), stepping=True)
-                self.seats[role] = seat
+                self.seats[role] = Seat.resumed(predictor)
+                self._seen = None if self.refusal else self._seen
         self._metrics.version.labels(self.sensor, role).set(self.version(role) or 0)
+
+    def keep_up(self) -> None:
+        """With the sensor file and the ingested rows, so that no request has to wait for that."""
+        with self._stepping:
+            self._keep_up()
+
+    def _keep_up(self) -> None:
+        if (stamp := stored_rows.stamp(self._workspace, self.sensor)) == self._seen:
+            return
+        self.refusal = ""
+        for role, seat in list(self.seats.items()):
+            try:
+                predictor = seat.predictor.as_of_now()
+                if seat.stream.late_labels or predictor.bundle.kind.settings != seat.predictor.bundle.kind.settings:
+                    self.seats[role] = Seat.resumed(predictor)
+            except OtherQuantity as refusal:
+                if role == "champion":
+                    self.refusal = str(refusal)
+                else:
+                    del self.seats[role]
+            except (Refused, OSError) as error:  # a slip of the keyboard must not stop the plant's estimates
+                self._complain("update", error)
+        self._seen = stamp
 
     def _require_that_clients_suit(self, predictor: Predictor) -> None:
         if (
@@ -75,25 +105,35 @@ class Desk:
             raise Refused(f"Version {predictor.version} cannot score what clients send, and waits. {refusal}")
 
     def predict(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
-        answers = self._champion().answer(rows, stepping=False)
-        return self._follow_up(rows, answers, stepping=False)
+        with self._stepping:
+            seat = self._champion()
+            stream = seat.side_stream()
+        return self._follow_up(rows, seat.answer(rows, stream), stepping=False)
 
     def step(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
-            answers = self._champion().answer(rows, stepping=True)
-            late = all(row["reason"] == LATE for row in answers)
-            self._stepped.extend(_labels_of(rows, self._champion().predictor) if late else rows)
-            most = min(REMEMBERED_ROWS, REMEMBERED_CELLS // max(map(len, rows)))
-            while len(self._stepped) > most:
-                self._stepped.popleft()
-            return self._follow_up(rows, answers, stepping=True)
+            seat = self._champion()
+            parts = seat.predictor.answers(rows, seat.stream)
+            try:
+                self._steps.append(seat.predictor, rows, parts)
+            except OSError as error:  # a full disk must not stop the plant's estimates
+                self._complain("log of steps", error)
+            return self._follow_up(rows, [row for part in parts for row in part.records()], stepping=True)
 
     def reset(self) -> None:
         with self._stepping:
-            self._stepped.clear()
-            self.seats = {role: Seat(seat.predictor, seat.predictor.stream()) for role, seat in self.seats.items()}
+            self._steps.forget_rows()
+            self.seats = {role: Seat.resumed(seat.predictor) for role, seat in self.seats.items()}
+
+    def labels_left_out(self) -> list[tuple[int, str]]:
+        with self._stepping:
+            seat = self.seats.get("champion")
+            return seat.stream.late_labels.left_out() if seat and seat.stream.late_labels else []
 
     def _champion(self) -> Seat:
+        self._keep_up()
+        if self.refusal:
+            raise NoChampion(self.refusal)
         if (seat := self.seats.get("champion")) is None:
             raise NoChampion(f"{self.sensor} has no champion. {self.problem}".strip())
         return seat
@@ -108,7 +148,7 @@ class Desk:
 
     def _in_shadow(self, seat: Seat, rows: Sequence[Row], stepping: bool) -> None:
         try:
-            self._record("shadow", seat.answer(rows, stepping), stepping)
+            self._record("shadow", seat.answer(rows, seat.stream if stepping else seat.side_stream()), stepping)
         except Exception as error:  # never the client's trouble
             self._complain("shadow", error)
         finally:
@@ -118,7 +158,8 @@ class Desk:
         for status, count in Counter(row["status"] for row in answers).items():
             self._metrics.rows.labels(self.sensor, role, status).inc(count)
         try:
-            answer_log.append(self._workspace, self.sensor, role, "step" if stepping else "predict", answers)
+            named = [row for row in answers if row["time"]]
+            answer_log.append(self._workspace, self.sensor, role, "step" if stepping else "predict", named)
         except OSError as error:  # a full disk must not stop the plant's estimates
             self._complain("log", error)
 
@@ -135,12 +176,3 @@ def _refusal(predictor: Predictor, rows: Sequence[Row]) -> str:
     except Refused as refusal:
         return refusal.headline
     return ""
-
-
-def _labels_of(rows: Sequence[Row], predictor: Predictor) -> list[Row]:
-    """Late rows without their inputs, which the stream has ignored."""
-    layout = predictor.layout
-    header = list(dict.fromkeys(name for row in rows for name in row))
-    ours = Names(layout.known, predictor.bundle.kind.settings.source.columns).translate(header, remember=False)
-    inputs = {theirs for theirs, name in zip(header, ours, strict=True) if name in {*layout.inputs, *layout.optional}}
-    return [{name: cell for name, cell in row.items() if name not in inputs} for row in rows] if layout.labels else []

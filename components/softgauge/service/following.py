@@ -12,7 +12,7 @@ from softgauge.errors import Fault, Refused
 from softgauge.registry.versions import BUNDLE, Registry
 from softgauge.service.desk import Desk
 from softgauge.service.metrics import Metrics
-from softgauge.serving import storage
+from softgauge.serving.in_service import InService, OtherQuantity
 from softgauge.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -47,9 +47,11 @@ class Follower:
         threading.Thread(target=follow, daemon=True).start()
         looked.wait(PATIENCE_SECONDS)
         for desk in (desk for desk in self.desks.values() if desk.problem):
-            with suppress(OSError, Fault):
+            with suppress(OSError, Fault, Refused):
                 for copy in self._copies(desk.sensor).glob("[0-9]*"):
-                    desk.seat("champion", storage.load(copy, int(copy.name)), if_empty=True)
+                    desk.seat(
+                        "champion", InService.load(copy, int(copy.name), self._workspace, desk.sensor), if_empty=True
+                    )
 
     def _names(self) -> Sequence[str]:
         return self._sensors or self._workspace.sensors()
@@ -61,14 +63,18 @@ class Follower:
 
     def _look(self) -> None:
         reached = True
-        for desk in map(self._desk, self._names()):
+        for desk in map(self._desk, dict.fromkeys([*self.desks, *self._names()])):
             try:
+                desk.keep_up()
                 # One that cannot be reached is not asked again for each sensor, with all its retries.
                 problem = self._update(desk) if reached else UNREACHABLE
             except Refused as refusal:
                 problem = str(refusal)
+            except Fault as fault:
+                reached, problem = False, str(fault)
             except Exception:  # whatever the database or the network raises
                 reached, problem = False, UNREACHABLE
+            problem = desk.refusal or problem
             if problem != self._reported.get(desk.sensor, ""):
                 log.warning("%s: %s", desk.sensor, problem or "It follows the registry again.")
             desk.problem = self._reported[desk.sensor] = problem
@@ -90,6 +96,8 @@ class Follower:
             if time.monotonic() >= self._broken.get((sensor, version), (0.0, ""))[0]:
                 try:
                     desk.seat(role, registry.predictor(version) if version else None)
+                except OtherQuantity as refusal:  # the sensor file may be put right at any moment
+                    self._broken[sensor, version] = time.monotonic() + 4 * EVERY_SECONDS, str(refusal)
                 except Exception as error:  # one sensor's bundle never stops another's
                     self._broken[sensor, version] = time.monotonic() + PATIENCE_SECONDS, str(error) or repr(error)
             if desk.version(role) != version:

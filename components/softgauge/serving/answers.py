@@ -12,11 +12,13 @@ from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[im
 
 from softgauge.arrays import Ints, Texts
 from softgauge.exports.times import utc_times
+from softgauge.sensor import Kind
+from softgauge.settings import Settings
 
 _TEXT = pd.StringDtype(na_value=np.nan)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Answers:
     time: Ints
     keys: Mapping[str, np.ndarray]
@@ -26,6 +28,15 @@ class Answers:
     reasons: Texts
     extras: Mapping[str, np.ndarray]
     version: int | None
+    as_given: bool = False  # one for each row that was given, in that order and at that time
+
+    @classmethod
+    def blank(
+        cls, kind: Kind[Settings], time: Ints, keys: Mapping[str, np.ndarray], reasons: Texts, version: int | None
+    ) -> Answers:
+        none = np.full((len(time), len(kind.output_suffixes)), np.nan)
+        extras = dict.fromkeys(kind.extra_columns, none[:, 0])
+        return cls(time, keys, kind.output_suffixes, none, none, reasons, extras, version)
 
     @property
     def status(self) -> list[str]:
@@ -68,6 +79,20 @@ class Answers:
             "reason": self.reasons.tolist(),
         }
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Rows that could not be read as rows of the sensor, and so have no name. The reasons say which they were."""
+
+    answers: Answers
+
+    def frame(self) -> pd.DataFrame:
+        frame = self.answers.frame()
+        return frame.assign(**{name: frame[name].mask(frame[name].notna()) for name in ("time", *self.answers.keys)})
+
+    def records(self) -> list[dict[str, Any]]:
+        return [row | dict.fromkeys(("time", *self.answers.keys)) for row in self.answers.records()]
 
 
 @lru_cache(32)

@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from itertools import accumulate
+from statistics import median
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +15,8 @@ HALF_LIVES = (1.0, 4.0, 16.0, 64.0)  # in labels
 STALE_LABELS = 200  # this many usual intervals with no label, or a week if longer, and what was learnt is dropped
 WEEK_S = 7 * 86_400
 OUTLIER_SPREADS = 5.0
+# A running mean jumps to the last errors when all are a spread to one side of it, and their median is much further.
+LASTING_ERRORS, LASTING_SPREADS = 8, 3.0
 
 
 class Correction(Stored):
@@ -63,36 +67,52 @@ class Correction(Stored):
         return self.delay_ns + self.stale_s * 1e9
 
     def _known_means(self, times: Ints, errors: Floats) -> Floats:
-        bias, labelled = RunningBias(self), times[np.isfinite(errors)]
-        track = [bias.means, *map(bias.learn, labelled.tolist(), errors[np.isfinite(errors)].tolist(), strict=True)]
+        rule, labelled = RunningBias(self), times[np.isfinite(errors)]
+        pairs = zip(labelled.tolist(), errors[np.isfinite(errors)].tolist(), strict=True)
+        track = [
+            bias.means for bias in accumulate(pairs, lambda bias, pair: rule.after(bias, *pair), initial=rule.start)
+        ]
         known = np.searchsorted(labelled, times - self.delay_ns, side="right")
         fresh = times - np.r_[times[:1], labelled][known] <= self.lasts_ns
         return np.asarray(np.array(track)[known] * fresh[:, None])
 
 
-class RunningBias:
-    """What the labels so far have shown. Times are nanoseconds, and an error is the truth less the prediction."""
+class Bias(NamedTuple):
+    """What the labels so far have shown."""
 
-    def __init__(self, correction: Correction) -> None:
+    means: Sequence[float]
+    labels: int = 0
+    newest: float = -math.inf
+    doubted: float = 0.0  # the side of the last error, if it was an outlier
+    last_errors: tuple[float, ...] = ()
+
+
+class RunningBias:
+    """A correction's rule. Times are nanoseconds, and an error is the truth less the prediction."""
+
+    def __init__(self, correction: Correction, jumps: bool = True) -> None:
         self._shares, self._outlier = correction.shares, correction.outlier
+        self._spread = correction.outlier / OUTLIER_SPREADS if jumps else math.inf
         self._rates = [1 - 0.5 ** (1 / half_life) for half_life in correction.half_lives]
         self._stale_ns, self._lasts_ns = correction.stale_s * 1e9, correction.lasts_ns
-        self.means, self._count, self._newest, self._doubted = [0.0] * len(self._rates), 0, -math.inf, 0.0
+        self.start = Bias([0.0] * len(self._rates))
 
-    def learn(self, time: int, error: float) -> list[float]:
-        if time < self._newest:  # it has come so late that newer ones have overtaken it
-            return self.means
-        if time - self._newest > self._stale_ns:
-            self.means, self._count = [0.0] * len(self._rates), 0
-        surprise = error - self.means[0]
+    def after(self, bias: Bias, time: int, error: float) -> Bias:
+        if time - bias.newest > self._stale_ns:
+            bias = self.start._replace(doubted=bias.doubted)
+        means, count, last = bias.means, bias.labels, (*bias.last_errors[1 - LASTING_ERRORS :], error)
+        surprise = error - means[0]
         side = math.copysign(1, surprise) if abs(surprise) > self._outlier else 0.0
-        if side in (0, self._doubted):  # a second one on the same side is a step, not a slip
-            self._count += 1
-            error, least = self.means[0] + max(min(surprise, self._outlier), -self._outlier), 1 / self._count
-            self.means = [m + max(rate, least) * (error - m) for m, rate in zip(self.means, self._rates, strict=True)]
-        self._newest, self._doubted = time, side
-        return self.means
+        if side in (0, bias.doubted):  # a second one on the same side is a step, not a slip
+            count += 1
+            error, least = means[0] + max(min(surprise, self._outlier), -self._outlier), 1 / count
+            means = [mean + max(rate, least) * (error - mean) for mean, rate in zip(means, self._rates, strict=True)]
+        # A plant that was steady in validation relies on the slow means, which would take hundreds of labels.
+        low, high = min(last) - self._spread, max(last) + self._spread
+        if len(last) == LASTING_ERRORS and not low <= min(means) <= max(means) <= high:
+            level, far = median(last), LASTING_SPREADS * self._spread
+            means = [mean if low <= mean <= high or abs(level - mean) <= far else level for mean in means]
+        return Bias(means, count, time, side, last)
 
-    def at(self, time: int) -> float:
-        fresh = time - self._newest <= self._lasts_ns
-        return sum(share * mean for share, mean in zip(self._shares, self.means, strict=True)) if fresh else 0.0
+    def at(self, bias: Bias, time: int) -> float:
+        return math.sumprod(self._shares, bias.means) if time - bias.newest <= self._lasts_ns else 0.0

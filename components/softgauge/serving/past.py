@@ -1,6 +1,7 @@
 """What a stream remembers of its rows: as they came, for screening, and as screened, for the model."""
 
 import math
+import time as clock
 from collections.abc import Hashable
 
 import numpy as np
@@ -18,6 +19,7 @@ from softgauge.settings import Settings
 MOST_UNFILED = 1000  # rows that have taken the shortcut, before they join the table
 MOST_MISDATED = 3  # rows
 FAR_AHEAD_NS, FAR_AHEAD_PERIODS = 3600 * 10**9, 10
+CLOCKS_DIFFER_NS = 86_400 * 10**9  # a wrong time zone does not make a row one from the future
 NEVER = (-(2**63), 0)
 
 
@@ -33,6 +35,7 @@ class Past:
         # For each radar or loading, its last time and key. A series has only None.
         self._scored_until: dict[Hashable, tuple[int, int]] = {}
         self._forgotten_until = NEVER
+        self._newest = NEVER[0]
 
     @property
     def is_calm(self) -> bool:
@@ -48,6 +51,20 @@ class Past:
     def close_period_before(self, time: int) -> None:
         if self.open_period is not None and time > self.open_period:
             self._scored_until[None], self.open_period = (self.open_period, 0), None
+
+    def is_ahead_of(self, rows: Rows) -> bool:
+        """Rows from the future are remembered, and these are not from there. A simulated stream may run on in it."""
+        return self._newest > (future := start_of_future()) and bool((rows.time <= future).any())
+
+    def drop_future(self) -> None:
+        table, future = self.joined(pd.DataFrame()), start_of_future()
+        table = table[Rows(table[self._layout.row_name]).time <= future]
+        kept = Rows(table[self._layout.row_name].assign(time=self._kind.stamps(table["time"])))
+        self._scored_until = dict(zip(self._streams(kept), self._marks(kept), strict=True))
+        self._newest, self.open_period, self._calm_rows = NEVER[0], None, -1
+        if self._forgotten_until[0] > future:
+            self._forgotten_until = NEVER
+        self._table, self._unfiled, self._unfiled_rows = table if len(table) else None, [], 0
 
     def drop_misdated(self, late: Rows) -> None:
         """A few rows far ahead of one that is new had a wrong time. Kept, they would make every later row late."""
@@ -70,6 +87,7 @@ class Past:
             self._trimmed_to = len(self.recent)
         self.recent, self.open_period = self.recent.followed_by(new), None
         self._scored_until.update(zip(self._streams(new), self._marks(new), strict=True))
+        self._newest = max(self._newest, int(new.time[-1]))
         self._unfiled.append(new)
         self._unfiled_rows += len(new)
         if self._unfiled_rows > MOST_UNFILED:
@@ -92,7 +110,7 @@ class Past:
             return
         aligned, kept = Rows(screened.table[self._layout.row_name]), self._needed(rows)
         self._scored_until = dict(zip(self._streams(aligned), self._marks(aligned), strict=True))
-        self.open_period = None
+        self._newest, self.open_period = max(self._newest, table["time"].iloc[-1].value), None
         if aligned.time[-1] > table["time"].iloc[-1].value:
             self.open_period = int(aligned.time[-1])
             self._scored_until[None] = self.open_period - self._kind.period_ns, 0
@@ -132,3 +150,7 @@ class Past:
             return np.arange(len(rows))[-most_rows:]
         stream = pd.factorize(np.array(self._streams(rows)[::-1]))[0]
         return np.flatnonzero(((stream < most_streams) & (History(stream).position < most_rows))[::-1])
+
+
+def start_of_future() -> int:
+    return clock.time_ns() + CLOCKS_DIFFER_NS

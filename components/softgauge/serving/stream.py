@@ -1,6 +1,6 @@
 """Scores rows that follow those it has seen. A batch is a stream's only step, so the two cannot differ."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,13 @@ import pandas as pd
 
 from softgauge.arrays import Floats, Ints, Texts
 from softgauge.data.screening import screen
-from softgauge.rows import SET_ASIDE, Rows
+from softgauge.rows import SET_ASIDE, Rows, nanoseconds
 from softgauge.sensor import Layout
 from softgauge.serving.answers import Answers
 from softgauge.serving.bundle import Bundle
-from softgauge.serving.feedback import Feedback, ForecastFeedback, LateLabelFeedback
+from softgauge.serving.feedback import ForecastFeedback
 from softgauge.serving.intervals import reasons_to_doubt
+from softgauge.serving.late_labels import LateLabels, Name
 from softgauge.serving.past import Past
 from softgauge.serving.shortcut import Shortcut
 
@@ -21,42 +22,53 @@ LATE = "the row is not later than those already scored; a label on it is still u
 
 
 class Stream:
-    def __init__(self, bundle: Bundle, version: int | None, layout: Layout, shortcut: Shortcut) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        version: int | None,
+        layout: Layout,
+        shortcut: Shortcut,
+        late_labels: LateLabels | None,
+        excluded: Sequence[tuple[pd.Timestamp, pd.Timestamp]],
+    ) -> None:
+        """Labels from the `excluded` periods teach nothing."""
+        self.late_labels = late_labels
         self._bundle, self._version, self._layout, self._shortcut = bundle, version, layout, shortcut
         self._kind = kind = bundle.kind
         widths = bundle.half_widths or dict.fromkeys(("ok", "degraded"), [np.nan] * len(kind.output_suffixes))
         self._widths = np.array([widths["ok"], widths["degraded"]])
-        self._label = kind.own_label or next(iter(layout.labels), None)
-        correction = bundle.correction
         self._past, self._tally = Past(kind, self._layout, self._shortcut), kind.tally()
-        self._feedback: Feedback | None = None
-        if kind.own_label and self._bundle.half_widths:
-            self._feedback = ForecastFeedback(len(kind.output_suffixes), kind.period_ns)
-        elif correction and self._layout.labels:
-            self._feedback = LateLabelFeedback(correction)
-        self._before_open_period: Feedback | None = None
+        is_forecast = kind.own_label and bundle.half_widths
+        self._feedback = ForecastFeedback(len(kind.output_suffixes), kind.period_ns) if is_forecast else None
+        self._excluded = [(start.value, end.value) for start, end in excluded]
 
     def usual_step(self, given: pd.DataFrame | Sequence[Mapping[str, Any]]) -> Answers | None:
         """None, with nothing changed, unless the rows can take the shortcut."""
         past = self._past
         new = self._shortcut.screened(given, past.recent) if past.is_calm else None
-        if new is None or past.late(new).any():
+        if new is None or past.late(new).any() or past.is_ahead_of(new):
             return None
-        self._before_open_period = None
         rows, keys = past.extend(new), self._keys(new)
-        labels = new.column(self._label) if self._label else None
+        if self.late_labels:
+            self._note(_names(new.time, keys), new.time, new.column(self._layout.labels[0]))
+        labels = new.column(self._kind.own_label) if self._kind.own_label else None
         everywhere = np.arange(len(new))
-        return self._answer(
+        answers = self._answer(
             new.time, keys, np.full(len(new), "", object), labels, rows, everywhere + len(rows) - len(new), everywhere
         )
+        answers.as_given = True
+        return answers
 
     def step(self, table: pd.DataFrame, since: pd.Timestamp | None = None, final: bool = False) -> list[Answers]:
-        """`table` has been read. Rows before `since` need no answer. After a `final` step, nothing is remembered."""
+        """`table` has been read. Rows before `since` get no answer. After a `final` step, nothing is remembered."""
         given = Rows(table)
+        self.note_labels(table)
+        if self._past.is_ahead_of(given):
+            self._past.drop_future()
         if (late := self._past.late(given)).any():
             self._past.drop_misdated(Rows(table[late]))
             late = self._past.late(given)
-        answers = [self.late_step(table[late])] if late.any() else []
+        answers = [self.unscored(table[late])] if late.any() else []
         if answers and late.all():
             return answers
         if len(given):
@@ -66,16 +78,13 @@ class Stream:
         aligned, rows, usable = Rows(screened.table), screened.rows(), screened.usable.to_numpy()
         keys = self._keys(aligned)
         wanted = ~self._past.late(aligned)
-        if since is not None and self._feedback is None:
+        if since is not None:
             wanted &= aligned.time >= since.value
-        if self._before_open_period is not None and self._past.open_period is not None:
-            self._feedback = self._before_open_period
         if not final:
             self._past.replace(table, screened, rows)
 
-        # Labels come as measured: the correction has its own, causal, way with outliers.
-        source = screened.table if self._kind.own_label else screened.measured
-        labels = source[self._label].where(usable).to_numpy(dtype=float)[wanted] if self._label else None
+        label = self._kind.own_label
+        labels = screened.table[label].where(usable).to_numpy(dtype=float)[wanted] if label else None
         own = {name: values[wanted] for name, values in keys.items()}
         asked, places = np.flatnonzero(wanted[usable]), np.flatnonzero(usable[wanted])
         return [
@@ -83,29 +92,34 @@ class Stream:
             self._answer(aligned.time[wanted], own, aligned.text(SET_ASIDE)[wanted], labels, rows, asked, places),
         ]
 
-    def late_step(self, table: pd.DataFrame) -> Answers:
-        """Rows that can no longer be scored. Their labels may be just what was awaited."""
+    def note_labels(self, table: pd.DataFrame) -> None:
+        """Whether their rows have been scored, are about to be, or never will."""
+        if self.late_labels is None:
+            return
+        label = self._layout.labels[0]
+        table = table.loc[table[label].notna(), [*self._layout.row_name, label]]
+        for limit in (limit for limit in self._bundle.limits if limit.column == label):
+            table = table[~limit.broken_by(table[label])]
+        rows = Rows(table)
+        names = _names(nanoseconds(self._kind.stamps(table["time"])), self._keys(rows))
+        self._note(names, rows.time, rows.column(label))
+
+    def unscored(self, table: pd.DataFrame) -> Answers:
+        """For rows that are late, or hold only a label."""
         names = self._layout.row_name
-        table = table[[*names, *self._layout.labels]]
-        for limit in (limit for limit in self._bundle.limits if limit.column in self._layout.labels):
-            table[limit.column] = table[limit.column].mask(limit.broken_by(table[limit.column]))
-        rows = Rows(table.assign(time=self._kind.stamps(table["time"])).groupby(names).mean().reset_index())
-        keys = self._keys(rows)
-        for feedback in filter(None, (self._feedback, self._before_open_period) if self._layout.labels else ()):
-            for name, label in zip(_names(rows.time, keys), rows.column(self._layout.labels[0]).tolist(), strict=True):
-                feedback.note_label(name, label)
-        none = np.full((len(rows), len(self._kind.output_suffixes)), np.nan)
-        extras = dict.fromkeys(self._kind.extra_columns, none[:, 0])
-        return Answers(
-            rows.time,
-            keys,
-            self._kind.output_suffixes,
-            none,
-            none,
-            np.full(len(rows), LATE, object),
-            extras,
-            self._version,
-        )
+        rows = Rows(table[names].assign(time=self._kind.stamps(table["time"])).drop_duplicates().sort_values(names))
+        return Answers.blank(self._kind, rows.time, self._keys(rows), np.full(len(rows), LATE, object), self._version)
+
+    def _note(self, names: Sequence[Name], times: Ints, labels: Floats) -> None:
+        assert self.late_labels is not None
+        usable = np.isfinite(labels)
+        for start, end in self._excluded:
+            usable &= (times < start) | (times > end)
+        self.late_labels.note((names[row], int(times[row]), float(labels[row])) for row in np.flatnonzero(usable))
+
+    @property
+    def learns(self) -> bool:
+        return bool(self._feedback or self.late_labels)
 
     def _keys(self, rows: Rows) -> dict[str, np.ndarray]:
         layout = self._layout
@@ -134,25 +148,16 @@ class Stream:
             values[unanswered] = flags[unanswered] = np.nan
             reasons[unanswered & (reasons == "")] = "the model gave no finite value"
         halves = self._widths[(reasons != "").astype(int)]
-        if labels is not None:
-            values, halves = self._adapt(time, _names(time, keys), values, halves, labels)
+        if self.late_labels:
+            values, halves = self.late_labels.answer(_names(time, keys), values, halves, reasons == "")
+        elif self._feedback and labels is not None:
+            halves = self._feedback.widened(time, values, halves, labels, self._past.open_period)
+        self._bundle.doubt_impossible(values, reasons)
         extras = {kind.flag_column: flags} if kind.flag_column else {}
         if self._tally is not None:
             extras |= self._tally(time, keys, values, reasons)
         return Answers(time, keys, kind.output_suffixes, values, halves, reasons, extras, self._version)
 
-    def _adapt(self, *columns: Any) -> tuple[Floats, Floats]:
-        if self._feedback is None:
-            return columns[2], columns[3]
-        if self._past.open_period is None:
-            self._before_open_period = None
-            return self._feedback.answer(*columns)
-        # More readings may come for the last period, which is then answered again from this state.
-        settled = self._feedback.answer(*(column[:-1] for column in columns))
-        self._before_open_period = self._feedback.copy()
-        last = self._feedback.answer(*(column[-1:] for column in columns))
-        return np.concatenate([settled[0], last[0]]), np.concatenate([settled[1], last[1]])
 
-
-def _names(time: Ints, keys: Mapping[str, np.ndarray]) -> list[Hashable]:
+def _names(time: Ints, keys: Mapping[str, np.ndarray]) -> list[Name]:
     return list(zip(time.tolist(), *(values.tolist() for values in keys.values()), strict=True))

@@ -14,7 +14,6 @@ from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Event
-from softgauge.registry.versions import BUNDLE
 from softgauge.serving import answer_log
 from softgauge.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
@@ -50,7 +49,7 @@ def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
     try:
         read_sensor(workspace, sensor)
         if found["champion"]:
-            ledger.registry.require(found["champion"], BUNDLE)
+            ledger.registry.require_same_quantity(found["champion"])
         if found["challenger"]:
             ledger.registry.report(found["challenger"])
     except Exception as error:  # with the storage down, it can still say what serves

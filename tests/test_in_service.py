@@ -1,0 +1,208 @@
+"""What a model has learnt in service follows from the rows and labels that the workspace holds."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+import softgauge
+from common import as_records
+from plant import Plant
+from softgauge.service.app import build_app
+from softgauge.service.desk import Desk, NoChampion
+from softgauge.service.following import Follower
+from softgauge.service.metrics import Metrics
+from softgauge.serving.predictor import Predictor
+
+SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\nlabel_delay = "4h"\ninputs = ["a", "b"]\nwindow = 4\n'
+TRAINED, DRIFT = 600, 8
+
+
+def history(rows=1100):
+    """A steady plant, whose target steps up 20 rows after those that are trained on."""
+    a, b, noise = np.random.default_rng(0).normal(size=(3, rows))
+    y = 60 + 3 * a - 2 * b + 0.3 * noise + DRIFT * (np.arange(rows) >= TRAINED + 20)
+    return pd.DataFrame({"time": pd.date_range("2025-01-01", periods=rows, freq="h", tz="UTC"), "a": a, "b": b, "y": y})
+
+
+@pytest.fixture(scope="module")
+def _approved(tmp_path_factory):
+    plant = Plant.new(tmp_path_factory.mktemp("in-service") / "plant")
+    plant.add("lab", SENSOR)
+    plant.ingest("lab", history()[:TRAINED])
+    plant.run("approve", "lab", plant.retrain("lab", trials=1).version)
+    return plant
+
+
+@pytest.fixture
+def plant(_approved, tmp_path):
+    shutil.copytree(_approved.root, tmp_path / "plant")
+    return Plant(tmp_path / "plant")
+
+
+@pytest.fixture
+def live():
+    return history()[TRAINED:].reset_index(drop=True)
+
+
+def started(plant):
+    desk = Desk(plant.workspace, "lab", Metrics())
+    desk.seat("champion", softgauge.load("lab", plant.root))
+    return desk
+
+
+def sent(desk, rows, size=1):
+    records = as_records(rows)
+    return pd.DataFrame([row for at in range(0, len(rows), size) for row in desk.step(records[at : at + size])])
+
+
+def numbers(answers):
+    return answers[["prediction", "lower", "upper"]].to_numpy(dtype=float)
+
+
+def unlabelled(rows):
+    return rows.drop(columns="y")
+
+
+def test_a_restart_changes_no_answer(plant, live):
+    live.loc[140, "a"] = np.nan
+    expected = softgauge.load("lab", plant.root).predict(live[:200])
+    desk, found = started(plant), []
+    for start in range(0, 200, 4):
+        if start in (60, 64, 144):
+            desk = started(plant)
+        found.append(sent(desk, unlabelled(live[start : start + 4]), size=1 + start % 3))
+        desk.step(as_records(live[start : start + 4][["time", "y"]]))
+    found = pd.concat(found)
+    assert numbers(found) == pytest.approx(numbers(expected))
+    assert found["status"].tolist() == expected["status"].tolist()
+    assert abs((live["y"][150:200] - expected["prediction"][150:]).mean()) < 0.3
+
+
+def test_ingested_labels_reach_every_interface(plant, live):
+    desk, python = started(plant), softgauge.load("lab", plant.root)
+    expected = python.predict(pd.concat([live[:100], unlabelled(live[100:120])]))[100:]
+    python.step(unlabelled(live[:100]))
+    sent(desk, unlabelled(live[:100]), size=50)
+    plant.ingest("lab", live[:100][["time", "y"]])
+    new = unlabelled(live[100:120])
+    for found in (
+        pd.DataFrame(desk.predict(as_records(new))),
+        plant.table("predict", "lab", plant.save(new)),
+        python.predict(new),
+        python.step(new),
+        sent(desk, new),
+    ):
+        assert numbers(found)[5:] == pytest.approx(numbers(expected)[5:])
+    assert abs((live["y"][100:120] - expected["prediction"]).mean()) < 0.3
+
+
+def test_a_corrected_or_overtaken_label_counts_as_if_it_had_been_right_and_on_time(plant, live):
+    expected = softgauge.load("lab", plant.root).predict(live[:60])[40:]
+    desk, wrong = started(plant), live[:40].copy()
+    wrong.loc[30, "y"] += 1
+    wrong.loc[28, "y"] = np.nan
+    sent(desk, wrong, size=10)
+    desk.step(as_records(live.loc[[28, 30], ["time", "y"]]))
+    assert numbers(sent(desk, live[40:50])) == pytest.approx(numbers(expected[:10]))
+    assert numbers(sent(started(plant), live[50:60])) == pytest.approx(numbers(expected[10:]))
+
+
+def test_a_first_lasting_offset_is_corrected_though_validation_chose_the_slowest_mean(plant, live):
+    bundle = softgauge.load("lab", plant.root).bundle
+    slowest = Predictor(replace(bundle, correction=bundle.correction.model_copy(update={"shares": [0, 0, 0, 1.0]})))
+    rows = history()[TRAINED - 200 : TRAINED + 100].reset_index(drop=True)
+    assert (rows["y"] - slowest.predict(rows)["prediction"])[220 + 4 + 8 :].abs().max() < DRIFT / 5
+
+
+@pytest.mark.parametrize(
+    ("count", "spoil", "fault", "unnoticed"),
+    [
+        (2, lambda y: y * 10, "implausible", 0),
+        (50, lambda y: -9999.0, "implausible", 0),
+        (150, lambda y: y.iloc[0], "stuck", 10),
+    ],
+)
+def test_a_run_of_bad_labels_is_named_and_teaches_nothing(plant, live, count, spoil, fault, unnoticed):
+    bad, desk = live.index[200 : 200 + count], started(plant)
+    expected = softgauge.load("lab", plant.root).predict(live.assign(y=live["y"].drop(bad)))
+    live.loc[bad, "y"] = spoil(live["y"][bad])
+    found = sent(desk, live, size=25)["prediction"]
+    assert found[200 + unnoticed :].tolist() == pytest.approx(expected["prediction"][200 + unnoticed :].tolist())
+    assert [time for time, _ in desk.labels_left_out()] == [time.value for time in live["time"][bad]]
+    assert {named for _, named in desk.labels_left_out()} <= {fault, "off by a decimal place"}
+
+
+def test_labels_of_an_excluded_period_teach_nothing(plant, live):
+    desk, expected = started(plant), softgauge.load("lab", plant.root).predict(unlabelled(live[:60]))
+    sent(desk, live[:50], size=50)
+    start, end = (live["time"][row].isoformat() for row in (0, 60))
+    plant.edit("lab", suffix=f"[[exclude]]\nstart = {start}\nend = {end}")
+    assert numbers(sent(desk, live[50:60])) == pytest.approx(numbers(expected[50:]))
+
+
+def test_a_running_condition_acts_at_once(plant, live):
+    desk, live = started(plant), live.assign(load=np.where(live.index < 30, 1.0, 0.0))
+    sent(desk, live[:20], size=20)
+    plant.edit("lab", suffix='[running]\ncolumn = "load"\nabove = 0.5')
+    for found in (sent(desk, live[20:40]), plant.table("predict", "lab", plant.save(live[:40]))[20:]):
+        assert found["status"].tolist() == ["ok"] * 10 + ["no_estimate"] * 10
+
+
+def test_another_target_under_the_same_name_is_refused_everywhere(plant, live):
+    desk, file = started(plant), plant.workspace.sensor_file("lab")
+    file.write_text(SENSOR.replace('"y"', '"z"'))
+    said = r"predicts y \(estimate\), but its sensor file now names z"
+    with pytest.raises(NoChampion, match=said):
+        sent(desk, live[:1])
+    with pytest.raises(softgauge.Refused, match=said):
+        softgauge.load("lab", plant.root)
+    assert "now names z" in plant.refusal("predict", "lab", plant.save(live), "-o", plant.root / "out.csv")
+    assert "now names z" in plant.run("status", "lab")["lab"]["problems"][0]
+    file.unlink()
+    with pytest.raises(NoChampion, match="is gone"):
+        sent(desk, live[:1])
+    file.write_text(SENSOR)
+    assert sent(desk, live[:10])["status"].iloc[-1] == "ok"
+
+
+@pytest.mark.parametrize("count", [4, 1500])
+def test_rows_from_the_future_jam_nothing(plant, live, count):
+    expected, desk = softgauge.load("lab", plant.root).predict(live[:60]), started(plant)
+    sent(desk, live[:40], size=40)
+    sent(desk, history(count).assign(time=lambda rows: rows["time"] + pd.DateOffset(years=65)), size=500)
+    assert numbers(sent(desk, live[40:50]))[5:] == pytest.approx(numbers(expected[45:50]), abs=0.1)
+    assert set(sent(started(plant), live[50:60])["status"]) == {"ok"}
+
+
+def test_over_http_every_row_gets_an_answer_or_a_reason(plant, live):
+    follower = Follower(plant.workspace, ["lab"], shadow=False)
+    follower.desks = {"lab": started(plant)}
+    client, rows = TestClient(build_app(follower, None), base_url="http://localhost"), as_records(live[:50])
+    rows[10]["time"] = "soon"
+    rows[30]["time"] = rows[20]["time"]
+    for path in ("/sensors/lab/predict", "/sensors/lab/step"):
+        answers = client.post(path, json={"rows": rows}).json()["rows"]
+        assert len(answers) == 50
+        assert [(row["time"], row["status"], row["reason"][:7]) for row in answers[47:]] == [
+            (None, "no_estimate", f"row {number}:") for number in (11, 21, 31)
+        ]
+        for row in (
+            '"a": "\\ud800", "b": 1',
+            '"a": 1, "b": null, "\\ud800": 1',
+            '"a": 1, "b": 1, "\\ud800": "\\ud800"',
+        ):
+            body = f'{{"rows": [{{"time": "2025-01-28T02:00Z", {row}}}]}}'
+            response = client.post(path, content=body, headers={"content-type": "application/json"})
+            assert (response.status_code, "half a character" in response.text) == (422, True)
+    assert softgauge.load("lab", plant.root).predict(rows)["time"].isna().sum() == 3
+
+
+def test_rows_with_a_key_each_make_no_square_table(plant):
+    rows = [row | {f"note {number}": 1} for number, row in enumerate(as_records(history(3000)))]
+    predictor = softgauge.load("lab", plant.root)
+    assert predictor._tabulated(rows).shape[1] < 60
+    assert numbers(predictor.predict(rows)) == pytest.approx(numbers(predictor.predict(history(3000))))
