@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from softgauge.arrays import Ints
 from softgauge.models.hardware import device
@@ -30,29 +30,49 @@ class Recipe[Net: nn.Module]:
     validation_rmse: Callable[[Net], float] | None = None  # without it, the last state is kept
 
 
+class Adam:
+    """torch's function, with its state. Its class imports the compiler: a second's wait, and triton's noise at exit."""
+
+    def __init__(self, parameters: list[nn.Parameter], weight_decay: float = 0.0, decoupled: bool = False) -> None:
+        self._weight_decay, self._decoupled = weight_decay, decoupled
+        self._state = [
+            (p, torch.zeros_like(p), torch.zeros_like(p), torch.zeros((), device=p.device)) for p in parameters
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        if used := [(p, p.grad, *rest) for p, *rest in self._state if p.grad is not None]:
+            parameters, gradients, means, squares, steps = map(list, zip(*used, strict=True))
+            adam(
+                parameters, gradients, means, squares, [], steps,
+                fused=True, decoupled_weight_decay=self._decoupled, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate,
+                weight_decay=self._weight_decay, eps=1e-8, maximize=False,
+            )  # fmt: skip
+
+
 def train[Net: nn.Module](recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
     """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `watch` kept."""
     torch.manual_seed(seed)
     network = recipe.build().to(device())
     parameters = list(network.parameters())
     # Decaying biases, norms or the loss's own weights would shift the model rather than smooth it.
-    matrices = [parameter for parameter in parameters if parameter.dim() > 1]
-    others = [parameter for parameter in parameters if parameter.dim() <= 1]
-    groups: list[dict[str, Any]] = [{"params": matrices, "weight_decay": recipe.weight_decay}, {"params": others}]
-    optimiser = torch.optim.Adam(groups, lr=recipe.learning_rate, decoupled_weight_decay=recipe.decoupled, fused=True)
+    optimisers = [
+        Adam([p for p in parameters if p.dim() > 1], recipe.weight_decay, recipe.decoupled),
+        Adam([p for p in parameters if p.dim() <= 1]),
+    ]
     batches = _endless(recipe.epoch, np.random.default_rng(seed))
     kept = copy.deepcopy(network.state_dict())
     check = partial(recipe.validation_rmse, network) if recipe.validation_rmse else None
 
     for step in watch.steps(max(recipe.updates // UPDATES_PER_STEP, 1)):
         network.train()
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _decay(step, watch.total)
+        rate = recipe.learning_rate * _decay(step, watch.total)
         for _ in range(UPDATES_PER_STEP):
-            optimiser.zero_grad()
+            network.zero_grad()
             recipe.loss(network, next(batches)).backward()
             nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
-            optimiser.step()
+            for optimiser in optimisers:
+                optimiser.step(rate)
         network.eval()
         if watch.keeps(check):
             kept = copy.deepcopy(network.state_dict())
