@@ -165,8 +165,9 @@ def test_another_target_under_the_same_name_is_refused_everywhere(plant, live):
     file.unlink()
     with pytest.raises(NoChampion, match="is gone"):
         sent(desk, live[:1])
-    file.write_text(SENSOR)
+    file.write_text(SENSOR + "[half saved")
     assert sent(desk, live[:10])["status"].iloc[-1] == "ok"
+    assert "not valid TOML" in desk.problem
 
 
 @pytest.mark.parametrize("count", [4, 1500])

@@ -114,7 +114,7 @@ def _describe(desk: Desk) -> dict[str, Any]:
         {"time": datetime.fromtimestamp(time / 1e9, UTC).isoformat(), "fault": fault}
         for time, fault in desk.labels_left_out()[-MOST_LABELS_NAMED:]
     ]
-    return {**versions, **columns, "labels_left_out": left_out, "problem": desk.refusal or desk.problem}
+    return {**versions, **columns, "labels_left_out": left_out, "problem": desk.problem}
 
 
 def _explain(request: Request, error: Exception) -> Response:

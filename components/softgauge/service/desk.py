@@ -49,14 +49,19 @@ class Desk:
     def __init__(self, workspace: Workspace, sensor: str, metrics: Metrics) -> None:
         self._workspace, self.sensor, self._metrics = workspace, sensor, metrics
         self.seats: dict[str, Seat] = {}  # champion and shadow
-        self.problem = ""  # why the registry's choice is not what serves
+        self.registry_problem = ""  # why the registry's choice is not what serves
         self._last_complaint = ""
         self._last_request: Sequence[Row] = []
         self._stepping = threading.Lock()
         self._steps = StepLog(workspace, sensor)
         self._seen: stored_rows.Stamp | None = stored_rows.stamp(workspace, sensor)
         self.refusal = ""  # why the champion may not answer
+        self._behind = ""
         self._shadow, self._backlog = ThreadPoolExecutor(1), threading.Semaphore(MOST_SHADOW_BACKLOG)
+
+    @property
+    def problem(self) -> str:
+        return self.refusal or self.registry_problem or self._behind
 
     def version(self, role: str) -> int | None:
         return seat.predictor.version if (seat := self.seats.get(role)) else None
@@ -81,7 +86,7 @@ class Desk:
     def _keep_up(self) -> None:
         if (stamp := stored_rows.stamp(self._workspace, self.sensor)) == self._seen:
             return
-        self.refusal = ""
+        self.refusal = self._behind = ""
         for role, seat in list(self.seats.items()):
             try:
                 predictor = seat.predictor.as_of_now()
@@ -92,8 +97,8 @@ class Desk:
                     self.refusal = str(refusal)
                 else:
                     del self.seats[role]
-            except (Refused, OSError) as error:  # a slip of the keyboard must not stop the plant's estimates
-                self._complain("update", error)
+            except Exception as error:  # a slip in the sensor file, or a damaged partition, must not stop the estimates
+                self._behind = f"It goes on with the settings and labels that it had. {error}"
         self._seen = stamp
 
     def _require_that_clients_suit(self, predictor: Predictor) -> None:

@@ -43,10 +43,10 @@ class Follower:
                 time.sleep(EVERY_SECONDS)
 
         for sensor in self._names():
-            self._desk(sensor).problem = UNREACHABLE
+            self._desk(sensor).registry_problem = UNREACHABLE
         threading.Thread(target=follow, daemon=True).start()
         looked.wait(PATIENCE_SECONDS)
-        for desk in (desk for desk in self.desks.values() if desk.problem):
+        for desk in (desk for desk in self.desks.values() if desk.registry_problem):
             with suppress(OSError, Fault, Refused):
                 for copy in self._copies(desk.sensor).glob("[0-9]*"):
                     desk.seat(
@@ -74,10 +74,10 @@ class Follower:
                 reached, problem = False, str(fault)
             except Exception:  # whatever the database or the network raises
                 reached, problem = False, UNREACHABLE
-            problem = desk.refusal or problem
-            if problem != self._reported.get(desk.sensor, ""):
+            desk.registry_problem = problem
+            if (problem := desk.problem) != self._reported.get(desk.sensor, ""):
                 log.warning("%s: %s", desk.sensor, problem or "It follows the registry again.")
-            desk.problem = self._reported[desk.sensor] = problem
+            self._reported[desk.sensor] = problem
         self.registry_up = reached
         self.metrics.registry_up.set(reached)
 
