@@ -168,13 +168,11 @@ def _table(rows: list[Row], layout: Layout) -> pd.DataFrame:
     if not set(layout.row_name) <= set(table):  # nothing, or another kind's
         return merge([], layout)
     table = table.dropna(subset=layout.row_name)
-    narrow = set(layout.inputs)
+    types = dict.fromkeys(layout.inputs, layout.input_dtype) | dict.fromkeys(layout.keys, "int64")
     columns = {
         name: cells.astype("str")
         if name in layout.text
-        else pd.to_numeric(cells, errors="coerce").astype(
-            "int64" if name in layout.keys else layout.input_dtype if name in narrow else "float64"
-        )
+        else pd.to_numeric(cells, errors="coerce").astype(np.dtype(types.get(str(name), "float64")))
         for name, cells in table.drop(columns="time").items()
     }
     return merge([pd.DataFrame({"time": utc_times(table["time"].to_numpy(np.int64)), **columns}, table.index)], layout)

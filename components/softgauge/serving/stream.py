@@ -1,6 +1,7 @@
 """Scores rows that follow those it has seen. A batch is a stream's only step, so the two cannot differ."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -115,7 +116,7 @@ class Stream:
         usable = np.isfinite(labels)
         for start, end in self._excluded:
             usable &= (times < start) | (times > end)
-        self.late_labels.note((names[row], int(times[row]), float(labels[row])) for row in np.flatnonzero(usable))
+        self.late_labels.note(compress(zip(names, times.tolist(), labels.tolist(), strict=True), usable.tolist()))
 
     @property
     def learns(self) -> bool:
