@@ -1,26 +1,44 @@
 """How often each promotion rule lets luck through, and how often it finds a real gain.
 
-    python benchmarks/gate.py [--data FOLDER] [--contests N]
+    python benchmarks/gate.py [--data FOLDER] [--contests N] [--shuffles N]
 
 FOLDER holds the real data sets named in docs/benchmarks.md.
 """
 
 import argparse
 import logging
+import math
+import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from common import SINTER_BOXES, SINTER_POSITIONS, print_table
+from common import SINTER_BOXES, SINTER_POSITIONS, prepared, print_table, starter_limits, stored_form
 from softgauge.contest.gate import Measure, judge
+from softgauge.contest.holding import ContestData, hold_contest
+from softgauge.contest.studies import Logbook
+from softgauge.contest.tuning import Effort, tune
+from softgauge.contest.workers import Workers
+from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point
 from softgauge.kinds.simulation import wander
+from softgauge.sensor import Simulation
+from softgauge.serving.predictor import Predictor
 from softgauge.settings import Gate
 
 NIGHTS = 30
 FEWEST, MOST = 100, 4000  # rows in a forecast's holdout
+_LAB = {"kind": "estimate", "period": "1h", "target": "y"}
+# Settings, rows, and how many rows there are to a label.
+SMALL_SENSORS = {
+    "estimate": (_LAB, 1500, 4),
+    "estimate, label_delay": (_LAB | {"label_delay": "4h"}, 1500, 4),
+    "forecast": (_LAB | {"kind": "forecast"}, 1000, 1),
+    "loading": ({"kind": "loading"}, 4000, 1),
+    "loading, label_delay": ({"kind": "loading", "label_delay": "1min"}, 4000, 1),
+}
 
 
 def rmse(errors):
@@ -31,6 +49,11 @@ def gate(challenger, champion, earlier=0):
     losses = {"challenger": challenger**2, "champion": champion**2, "naive": 100 * (champion**2 + challenger**2)}
     overall = Measure("all", np.arange(len(champion)), losses)
     return judge(overall, [], Gate(), sizes=(FEWEST, MOST), earlier_contests=earlier).decision == "pass"
+
+
+def first_model(challenger, naive):
+    overall = Measure("all", np.arange(len(naive)), {"challenger": challenger**2, "naive": naive**2})
+    return judge(overall, [], Gate(), sizes=(FEWEST, MOST)).decision == "pass"
 
 
 def mlflow_threshold(challenger, champion, earlier=0):
@@ -85,6 +108,29 @@ def months(draw, rows_a_night, runs, rules=RULES):
     return promoted.mean(axis=0)
 
 
+def first_contest(sensor, seed, shuffled, candidates=("ridge", "lightgbm"), trials=4):
+    """The verdict on a small simulated sensor's first model, from the real search and contest."""
+    settings, count, spacing = SMALL_SENSORS[sensor]
+    kind = build_kind(settings)
+    frame, target = kind.simulate(Simulation(count, seed)), settings.get("target") or kind.layout.labels[0]
+    if shuffled:
+        frame[target] = np.random.default_rng(seed).permutation(frame[target])
+    frame[target] = frame[target].where(frame.index % spacing == 0)
+    kind, rows, labels, material = prepared(settings, frame)
+    with tempfile.TemporaryDirectory() as folder:
+        logbook = Logbook.in_folder(Path(folder))
+        winner, _ = tune(candidates, material, Effort(math.inf, trials), seed, logbook, Workers.here(material))
+    bundles = material.bundles(sensor, starter_limits(kind), winner)
+    predictors = dict(zip(("challenger", "naive"), map(Predictor, bundles), strict=True))
+    return hold_contest(
+        ContestData(kind, rows, labels, material.split, stored_form(kind, frame)), predictors, 0
+    ).verdict
+
+
+def first_models_passed(sensor, runs, shuffled, **search):
+    return sum(first_contest(sensor, seed, shuffled, **search).decision == "pass" for seed in range(runs))
+
+
 def real_residuals(folder):
     """What least squares on five lags leaves, fitted on the first third of each set."""
     for name, target, ahead in (
@@ -113,7 +159,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--contests", type=int, default=4000)
+    parser.add_argument("--shuffles", type=int, default=40)
     arguments = parser.parse_args()
+    print(f"First models that pass, of {arguments.shuffles} (target: at most 10 % on shuffled labels)", end="\n\n")
+    print_table(
+        ["sensor", "shuffled labels", "true labels"],
+        [
+            [name, *(first_models_passed(name, arguments.shuffles, flag) for flag in (True, False))]
+            for name in SMALL_SENSORS
+        ],
+    )
     contests = arguments.contests
     simulated = {f"AR(1) {memory}": autoregressive(memory) for memory in (0, 0.9, 0.97)}
     real = {name: stretches_of(found) for name, found in real_residuals(arguments.data)} if arguments.data else {}
@@ -137,6 +192,12 @@ def main():
         print_table(
             ["errors", size, *RULES], [[*case, *(f"{share:.1%}" for share in row)] for case, row in shares.items()]
         )
+    first = max(
+        single_contests(draw, rows, 0.0, contests, {"": first_model})[0]
+        for _, draw, rows in sized
+        if draw in simulated.values()
+    )
+    print(f"On the simulated errors, a first model that only equals the naive rule passes at most {first:.1%}.")
     strictest = single_contests(simulated["AR(1) 0.9"], 4000, 0.2, contests // 4, {"": partial(gate, earlier=NIGHTS)})
     print(f"At the strictest level, after many contests against one champion, that gain passes {strictest[0]:.1%}.")
 

@@ -20,6 +20,7 @@ class Comparison(BaseModel):
     low: float
     high: float
     worst: float  # in any one block
+    by_block: list[float] = []
     blocks: int
     units: int
 
@@ -54,6 +55,7 @@ def compare(challenger: Floats, rival: Floats, unit: Ints, tail: float, floor: f
         low=math.exp(centre - spread),
         high=math.exp(min(centre + spread, 50)),
         worst=math.exp(log_ratios.max()),
+        by_block=np.exp(log_ratios).tolist(),
         blocks=blocks,
         units=len(rows),
     )

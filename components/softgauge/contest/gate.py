@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
+from scipy.special import bdtr
 
 from softgauge.arrays import Floats, Ints
 from softgauge.contest.comparison import Comparison, compare
@@ -29,6 +30,10 @@ class Measure:
     unit: Ints
     losses: Mapping[str, Floats]  # squared errors, or 0 and 1 for a rate. NaN: no answer
     is_rate: bool = False
+    naive_rule: str = ""  # the name of the rule that has that role here
+
+    def name_of(self, role: str) -> str:
+        return ROLE_NAMES[role] + f" ({self.naive_rule})" * bool(role == "naive" and self.naive_rule)
 
     def against(self, rival: str, tail: float) -> Comparison | None:
         """A skipped row costs the challenger the worst rival's loss; a rival's falls back on the naive rule."""
@@ -79,17 +84,16 @@ def judge(
         reason += _more(fewest_units - units, overall)
         return Verdict(decision="undecided", reasons=[reason], comparisons=comparisons)
 
-    to_beat = [role for role in rivals if role != "naive"] or ["naive"]
+    to_beat = [role for role in rivals if role != "naive" or "champion" not in rivals]
     findings = [
-        _weigh(role, comparisons[role], role in to_beat, settings, overall, unit_name, most_units)
+        _weigh(role, comparisons[role], role in to_beat, tail, settings, overall, unit_name, most_units)
         for role in reversed(rivals)
     ]
     results = [result for role in to_beat for result in _judge_slices(slices, role, settings)]
-    findings += [
-        ("fail", f"On {result.name} it is {_gap(result.comparison.ratio)} {ROLE_NAMES[result.rival]}, beyond chance.")
-        for result in results
-        if result.worse
-    ]
+    by_name = {measure.name: measure for measure in slices}
+    for result in (result for result in results if result.worse):
+        rival = by_name[result.name].name_of(result.rival)
+        findings.append(("fail", f"On {result.name} it is {_gap(result.comparison.ratio)} {rival}, beyond chance."))
     order: list[Decision] = ["fail", "undecided", "pass"]
     findings.sort(key=lambda finding: order.index(finding[0]))
     decision = findings[0][0]
@@ -119,9 +123,16 @@ def _defect(overall: Measure) -> str | None:
 
 
 def _weigh(
-    role: str, found: Comparison, to_beat: bool, settings: Gate, overall: Measure, unit_name: str, most_units: int
+    role: str,
+    found: Comparison,
+    to_beat: bool,
+    tail: float,
+    settings: Gate,
+    overall: Measure,
+    unit_name: str,
+    most_units: int,
 ) -> tuple[Decision, str]:
-    stated = f"Its RMSE is {_gap(found.ratio)} that of {ROLE_NAMES[role]}"
+    stated = f"Its RMSE is {_gap(found.ratio)} that of {overall.name_of(role)}"
     if found.ratio >= 1:
         return "fail", f"{stated}."
     if not to_beat:
@@ -131,8 +142,12 @@ def _weigh(
     if found.high < 1:
         return "pass", f"{stated}, beyond chance over {found.blocks} blocks."
     # No model in service is at stake, and a gain that grows or fades with the seasons keeps the interval wide.
-    if role == "naive" and found.worst < 1 - settings.margin:
-        return "pass", f"{stated}, and lower in every one of {found.blocks} blocks."
+    if role == "naive" and found.typical < 1 - settings.margin:
+        wins = sum(ratio < 1 - settings.margin for ratio in found.by_block)
+        if wins == found.blocks:
+            return "pass", f"{stated}, and lower in every one of {found.blocks} blocks."
+        if bdtr(found.blocks - wins, found.blocks, 0.5) < tail / 2:  # a sign test, at half the risk: it is a second try
+            return "pass", f"{stated}, and lower in {wins} of {found.blocks} blocks, beyond chance."
     if found.typical >= 1:
         return "fail", f"{stated}, but only through a few stretches: in a typical block it is no better."
     needed = found.units * (math.log(found.high / found.typical) / math.log(found.typical)) ** 2

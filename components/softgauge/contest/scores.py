@@ -1,6 +1,6 @@
 """Turns the models' answers on the holdout into losses for the gate, and figures for people."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,6 +63,24 @@ class Holdout:
         if len(on_sound_rows) and np.mean(on_sound_rows >= 0.5) > false_alarms:
             flagged = probability > np.quantile(on_sound_rows, 1 - false_alarms)
         return np.where(np.isnan(probability), np.nan, flagged)
+
+    def best_rule(
+        self, own: tuple[str, pd.DataFrame], simple: Iterable[tuple[str, Floats]]
+    ) -> tuple[str, pd.DataFrame]:
+        """Of the kind's own rule and the simple ones, the name and the answers of that with the least error.
+
+        All answer the rows that the kind's own does, so that they compare, and a model need answer no others.
+        """
+        name, answers = own
+        values = best = self.values(answers)
+        least = rmse_of(values - self.truth) * (1 + 1e-9)  # where the two are the same, the plainer name stands
+        for rule, predicted in simple:
+            filled = np.where(np.isnan(values) | np.isnan(predicted)[:, None], values, predicted[:, None])
+            if (rmse := rmse_of(filled - self.truth)) < least:
+                name, best, least = rule, filled, rmse
+        answers = answers.copy()
+        answers[["prediction" + suffix for suffix in self.kind.output_suffixes]] = best
+        return name, answers
 
     def overall(self, answers: Mapping[str, pd.DataFrame]) -> Measure:
         return self.measure(Slice("all", "all rows", np.ones(len(self.unit), dtype=bool)), answers)

@@ -13,13 +13,14 @@ import pandas as pd
 
 from softgauge.arrays import Floats
 from softgauge.contest import tuning, workers
+from softgauge.contest.holding import hold_contest
 from softgauge.contest.split import NothingUnseen, Split, plan_split
 from softgauge.contest.studies import Logbook
 from softgauge.data import partitions, snapshots
 from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, limits_of
 from softgauge.errors import Refused
-from softgauge.retraining import judging, learning, preparing
+from softgauge.retraining import learning, preparing
 from softgauge.retraining.job import OUTCOME_OF, Brief, Job, material_in, moment
 from softgauge.scratch import scratch
 from softgauge.serving.predictor import Predictor
@@ -132,8 +133,7 @@ class _Walker:
             decision = "pass"
             if name == "configured":
                 rivals = {"challenger": challenger, "champion": policy.champion, "naive": naive}
-                job = Job.at(self._folder)
-                verdict = judging.hold_contest(job, judging.open_holdout(job), rivals, policy.contests).verdict
+                verdict = hold_contest(Job.at(self._folder).contest_data(), rivals, policy.contests).verdict
                 decision, policy.contests = verdict.decision, policy.contests + verdict.tested
                 said.append(" ".join([f"{_GATE_SAYS[decision]}.", *verdict.reasons[:1]]))
             if decision == "pass":

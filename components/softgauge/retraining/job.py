@@ -13,6 +13,7 @@ from pydantic import BaseModel, TypeAdapter
 
 import softgauge
 from softgauge.contest.fitting import Material
+from softgauge.contest.holding import ContestData
 from softgauge.contest.scores import Scores
 from softgauge.contest.split import Split
 from softgauge.data import partitions, snapshots
@@ -36,6 +37,7 @@ class Result(BaseModel):
     data_version: str | None = None
     candidate: str | None = None
     scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
+    naive_rule: str | None = None  # the simple rule that did best, and has the scores of `naive`
     report: str | None = None
     warnings: list[str] = []  # from validation
     exit_status: int = 0
@@ -129,6 +131,12 @@ class Job:
     def labels(self) -> Labels:
         with np.load(self.folder / "labels.npz") as arrays:
             return Labels(**arrays, **self.get("labels", dict[str, Any]))
+
+    def contest_data(self) -> ContestData:
+        split = self.get("split", Split)
+        return ContestData(
+            self.kind, self.rows(), self.labels(), split, self.table(since=moment(split.validation_from))
+        )
 
     def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
         brief = self.brief

@@ -1,22 +1,19 @@
 """The step that holds the contest: evaluate."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.contest.gate import Measure, Verdict, judge
+from softgauge.contest.gate import Measure, Verdict
+from softgauge.contest.holding import hold_contest, label_delay_of
 from softgauge.contest.importance import importance
 from softgauge.contest.scores import Holdout, Scores
-from softgauge.contest.split import Split
 from softgauge.registry.versions import Registry
-from softgauge.retraining.job import Job, Rivals, moment
+from softgauge.retraining.job import Job, Rivals
 from softgauge.serving import storage
-from softgauge.serving.predictor import Predictor
 
 log = logging.getLogger(__name__)
 
@@ -26,51 +23,15 @@ class Evaluation(BaseModel):
     scores: dict[str, Scores]
     slice_scores: dict[str, dict[str, float | None]] = {}  # by slice, then role: RMSE, or a rate
     importance: dict[str, float] = {}
+    naive_rule: str | None = None  # the one that did best on the holdout
     holdout_rows: int
     holdout_until: int
 
 
-@dataclass(frozen=True)
-class Contested:
-    verdict: Verdict
-    answers: dict[str, pd.DataFrame]
-    slices: list[Measure]
-    table: pd.DataFrame
-
-
-def hold_contest(
-    job: Job, opened: tuple[Holdout, pd.DataFrame], predictors: Mapping[str, Predictor], earlier_contests: int
-) -> Contested:
-    """`predictors` are by role. A retraining must beat the cheap fix, so its rivals are corrected as it is."""
-    kind, split, (holdout, earlier) = job.kind, job.get("split", Split), opened
-    table, answers = job.table(since=moment(split.validation_from)), {}
-    for role, predictor in predictors.items():
-        if role != "naive" and _delay(predictor) != _delay(predictors["challenger"]):
-            predictor = Predictor(replace(predictor.bundle, correction=predictors["challenger"].bundle.correction))
-        answers[role] = answer(predictor, table, holdout, split)
-
-    groups = kind.slice_groups if kind.settings.gate.slices is None else kind.settings.gate.slices
-    slices = [holdout.measure(part, answers) for part in kind.slices(holdout.table, earlier) if part.group in groups]
-    slices = [measure for measure in slices if len(measure.unit)]
-    verdict = judge(
-        holdout.overall(answers),
-        slices,
-        kind.settings.gate,
-        sizes=kind.holdout_units,
-        unit_name=kind.unit_name,
-        earlier_contests=earlier_contests,
-    )
-    return Contested(verdict, answers, slices, table)
-
-
-def _delay(predictor: Predictor) -> float | None:
-    return predictor.bundle.correction.delay_s if predictor.bundle.correction else None
-
-
 def evaluate(folder: Path) -> None:
     job = Job.at(folder)
-    rivals, opened = job.get("rivals", Rivals), open_holdout(job)
-    holdout = opened[0]
+    rivals, data = job.get("rivals", Rivals), job.contest_data()
+    holdout = data.holdout
     extent = {"holdout_rows": len(holdout.truth), "holdout_until": holdout.table["time"].iloc[-1].value}
     if fault := storage.fault_in_fresh_process(folder / "bundle"):
         verdict = Verdict(decision="fail", reasons=[f"Its bundle does not load in a fresh process. {fault}"])
@@ -81,9 +42,9 @@ def evaluate(folder: Path) -> None:
     predictors = {"challenger": storage.load(folder / "bundle")}
     predictors |= {role: registry.predictor(version) for role, version in rivals.comparable.items()}
     predictors["naive"] = storage.load(folder / "naive")
-    contested = hold_contest(job, opened, predictors, rivals.earlier_contests)
+    contested = hold_contest(data, predictors, rivals.earlier_contests)
     verdict, answers = contested.verdict, contested.answers
-    if "champion" in predictors and _delay(predictors["champion"]) != _delay(predictors["challenger"]):
+    if "champion" in predictors and label_delay_of(predictors["champion"]) != label_delay_of(predictors["challenger"]):
         verdict.reasons.append(
             "The champion was scored with today's `label_delay`, but serves with the one that it was trained with. "
             "To put today's in service, approve this version, with --force if need be."
@@ -100,24 +61,14 @@ def evaluate(folder: Path) -> None:
         verdict=verdict,
         scores=scores,
         slice_scores={measure.name: _summarise(measure) for measure in contested.slices},
-        importance=importance(predictors["challenger"], contested.table, holdout),
+        importance=importance(predictors["challenger"], data.table, holdout),
+        naive_rule=contested.naive_rule,
         **extent,
     )
     job.put("evaluation", evaluation)
     _side_by_side(holdout, answers).to_parquet(job.kept / "holdout.parquet", index=False)
     shown = ", ".join(f"{role} {found.rmse:.4g}" for role, found in scores.items() if found.rmse is not None)
     log.info("%s: holdout RMSE: %s", job.brief.sensor, shown)
-
-
-def open_holdout(job: Job) -> tuple[Holdout, pd.DataFrame]:
-    """The holdout, and the rows before it."""
-    rows, labels, split = job.rows(), job.labels(), job.get("split", Split)
-    earlier = rows.table.iloc[: int(np.searchsorted(rows.time, split.holdout_from))]
-    return Holdout.of(job.kind, rows, labels, split.holdout(rows, labels)), earlier
-
-
-def answer(predictor: Predictor, table: pd.DataFrame, holdout: Holdout, split: Split) -> pd.DataFrame:
-    return holdout.match(predictor.score(table, since=moment(split.holdout_from)))
 
 
 def _summarise(measure: Measure) -> dict[str, float | None]:

@@ -48,7 +48,7 @@ def register(folder: Path) -> Result:
             outcome = "promoted"
     page = registry.report(version)
     details = {"version": version, "candidate": winner.candidate, "scores": evaluation.scores, "report": str(page)}
-    return job.result(outcome, reasons, **details)
+    return job.result(outcome, reasons, naive_rule=evaluation.naive_rule, **details)
 
 
 def abandon(folder: Path) -> None:

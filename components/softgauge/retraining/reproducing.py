@@ -8,9 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from softgauge.contest.split import Split
 from softgauge.registry.versions import Registry
-from softgauge.retraining.job import Job, code_version, moment
+from softgauge.retraining.job import Job, code_version
 from softgauge.scratch import scratch
 from softgauge.serving import storage
 
@@ -41,9 +40,8 @@ def reproduce(registry: Registry, version: int) -> dict[str, Any]:
         preparing.validate(job.folder, publish=False)
         preparing.label(job.folder)
         learning.train(job.folder)
-        split, (holdout, _) = job.get("split", Split), judging.open_holdout(job)
-        table = job.table(since=moment(split.validation_from))
-        again = holdout.scores(judging.answer(storage.load(job.folder / "bundle"), table, holdout, split)).rmse
+        data = job.contest_data()
+        again = data.holdout.scores(data.answer(storage.load(job.folder / "bundle"))).rmse
         scores = job.get("evaluation", judging.Evaluation).scores
         recorded = scores["challenger"].rmse if scores else None
         return {

@@ -32,7 +32,7 @@ class Report:
 
         kind, evaluation, rivals = job.kind, job.get("evaluation", Evaluation), job.get("rivals", Rivals)
         trials, winner = job.get("trials", list[TrialRecord]), job.get("winner", Winner)
-        names = {"challenger": f"Challenger ({winner.candidate})", "naive": f"Naive rule ({kind.naive_rule})"}
+        names = {"challenger": f"Challenger ({winner.candidate})", "naive": f"Naive rule ({evaluation.naive_rule})"}
         titles = {"champion": "Champion", "waiting": "Waiting challenger"}
         names |= {role: f"{titles[role]} (version {version})" for role, version in rivals.comparable.items()}
         pictures = {"tuning": plots.tuning(trials, winner.validation_rmse)}

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from common import prepared
+from gate import first_contest, first_models_passed
+from softgauge.contest.gate import Measure, judge
+from softgauge.contest.simple_rules import simple_rules
+from softgauge.settings import Gate
+
+LAB = {"kind": "estimate", "period": "1h", "target": "y"}
+QUICK = {"candidates": ["ridge"], "trials": 1}
+
+
+def rules_of(settings, **simulation):
+    kind, rows, labels, material = prepared(settings, **simulation)
+    return dict(simple_rules(kind, rows, labels, material.split)), rows, labels, material.split.holdout(rows, labels)
+
+
+def test_each_rule_uses_the_labels_whose_delay_is_over_and_no_others():
+    rules, _, labels, held = rules_of(LAB | {"label_delay": "4h"}, rows=400)
+    for place, row in enumerate(held):
+        known = labels.values[: row - 3, 0]
+        assert rules["the last label"][place] == known[-1]
+        assert rules["the mean"][place] == pytest.approx(known.mean())
+        weighted = np.average(known[::-1], weights=0.5 ** (np.arange(len(known)) / 8))
+        assert rules["a running mean with a half-life of 8 labels"][place] == pytest.approx(weighted)
+
+
+def test_labels_that_never_come_back_give_only_each_radars_training_mean():
+    rules, rows, labels, held = rules_of({"kind": "stockline", "radars": {"count": 3}}, rows=300)
+    assert list(rules) == ["the mean", "the mean of the same radar"]
+    radar, earlier = rows.column("radar"), labels.known_at < rows.time[held[0]]
+    means = pd.Series(labels.values[earlier, 0]).groupby(radar[earlier]).mean()
+    assert rules["the mean of the same radar"] == pytest.approx(means[radar[held]].to_numpy())
+
+
+def test_at_most_a_tenth_of_models_on_shuffled_late_labels_pass():
+    assert first_models_passed("estimate, label_delay", 10, shuffled=True, **QUICK) <= 1
+
+
+@pytest.mark.parametrize("sensor", ["estimate", "forecast", "loading"])
+def test_a_model_on_shuffled_labels_meets_a_mean_and_loses(sensor):
+    verdict = first_contest(sensor, 0, shuffled=True, **QUICK)
+    assert verdict.decision == "fail"
+    assert any("mean" in reason for reason in verdict.reasons)
+
+
+def test_the_result_and_the_report_name_the_rule_that_did_best(plant):
+    plant.add("lab", 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\nlabel_delay = "1h"')
+    plant.feed("lab", rows=600)
+    result = plant.retrain("lab", trials=1)
+    assert result.naive_rule == "the last label"
+    assert "the naive rule (the last label)" in result.reasons[0]
+    assert "Naive rule (the last label)" in (plant.workspace.reports / "lab-1.html").read_text()
+
+
+def decision(**losses):
+    return judge(Measure("all", np.arange(20), losses), [], Gate(), sizes=(4, 20)).decision
+
+
+def test_beating_a_waiting_challenger_does_not_excuse_a_first_model_from_the_margin():
+    assert decision(challenger=np.full(20, 0.99), naive=np.ones(20), waiting=np.full(20, 2.0)) == "fail"
+
+
+@pytest.mark.parametrize(("lost", "passes"), [(3, True), (6, False)])
+def test_an_uneven_gain_passes_a_first_model_if_it_is_in_nearly_every_block(lost, passes):
+    gains = np.r_[np.full(4, 1e-4), np.full(16, 0.8)]
+    gains[[19, 7, 9, 11, 14, 16][:lost]] = 1.1
+    naive = np.random.default_rng(0).chisquare(1, 4000) ** 3
+    overall = Measure("all", np.arange(4000), {"challenger": naive * np.repeat(gains, 200), "naive": naive})
+    verdict = judge(overall, [], Gate(), sizes=(100, 4000))
+    assert verdict.comparisons["naive"].high > 1
+    assert (verdict.decision == "pass") == passes
