@@ -39,7 +39,14 @@ class ContestData:
 
     def answer(self, predictor: Predictor) -> pd.DataFrame:
         since = pd.Timestamp(self.split.holdout_from, tz="UTC").as_unit("us")
-        return self.holdout.match(predictor.score(self.table, since=since))
+        return self.holdout.match(as_it_serves(predictor, self.kind.settings).score(self.table, since=since))
+
+
+def as_it_serves(predictor: Predictor, settings: Settings) -> Predictor:
+    """A bundle does not hold the excluded periods, whose labels must teach it nothing."""
+    serving = Predictor(predictor.bundle, predictor.version)
+    serving.excluded = [(settings.instant(span.start), settings.instant(span.end)) for span in settings.exclude]
+    return serving
 
 
 def hold_contest(data: ContestData, predictors: Mapping[str, Predictor], earlier_contests: int) -> Contested:

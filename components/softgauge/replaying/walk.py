@@ -13,7 +13,7 @@ import pandas as pd
 
 from softgauge.arrays import Floats
 from softgauge.contest import tuning, workers
-from softgauge.contest.holding import hold_contest
+from softgauge.contest.holding import as_it_serves, hold_contest
 from softgauge.contest.split import NothingUnseen, Split, plan_split
 from softgauge.contest.studies import Logbook
 from softgauge.data import partitions, snapshots
@@ -157,7 +157,7 @@ class _Walker:
         self, predictor: Predictor, split: Split, now: pd.Timestamp, promotions: list[pd.Timestamp]
     ) -> Policy:
         """As `serve` does, it first catches up on the recent rows."""
-        stream = predictor.stream()
+        stream = as_it_serves(predictor, self.kind.settings).stream()
         stream.step(
             predictor.inputs(partitions.load(self._files, self.kind.layout, moment(split.validation_from), now - TICK))
         )

@@ -40,7 +40,7 @@ def evaluate(folder: Path) -> None:
 
     registry = Registry(job.workspace, job.brief.sensor)
     predictors = {"challenger": storage.load(folder / "bundle")}
-    predictors |= {role: registry.predictor(version) for role, version in rivals.comparable.items()}
+    predictors |= {role: registry.stored_predictor(version) for role, version in rivals.comparable.items()}
     predictors["naive"] = storage.load(folder / "naive")
     contested = hold_contest(data, predictors, rivals.earlier_contests)
     verdict, answers = contested.verdict, contested.answers
