@@ -4,10 +4,15 @@ import shutil
 import subprocess
 
 import httpx
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from common import free_port, wait_for
+from softgauge.catalog import read_sensor
+from softgauge.data.influxdb import pull
+from softgauge.data.ingest import Arrival
+from softgauge.errors import Refused
 
 pytestmark = pytest.mark.skipif(not shutil.which("influxd"), reason="InfluxDB is not installed")
 LOGIN = ("reader", "a test password")
@@ -65,6 +70,32 @@ def test_a_run_pulls_new_and_late_rows_and_no_others(plant, server):
     assert plant.run("ingest", "btp", "--dry-run")["rows_read"] == (500 + 61) * 24
     assert plant.spawn("retrain", "--candidate", "ridge", "--trials", 1)[0]["outcome"] == "challenger"
     assert_frame_equal(plant.table("export", "btp")[rows.columns], rows)
+
+
+def test_late_labels_fields_of_any_name_and_a_silent_measurement(plant, server, monkeypatch):
+    monkeypatch.setenv("SOFTGAUGE_INFLUXDB_PASSWORD", f"{LOGIN[1]}\r")
+    table = f"[influxdb]\nurl = '{server.base_url}'\ndatabase = 'plant'\nmeasurements = ['kiln', 'lab', 'klin']"
+    plant.add("lab", f'kind = "estimate"\nperiod = "1h"\ntarget = "result"\nlabel_delay = "48h"\n{table}')
+
+    def send(line, hours):
+        lines = "\n".join(f"{line} {1_772_323_200 + 3600 * hour}" for hour in hours)
+        server.post("/write", params={"db": "plant", "precision": "s"}, content=lines).raise_for_status()
+
+    send("kiln table=1,tags=2", range(120))
+    send("lab result=5", range(8, 72, 8))
+    done = plant.run("ingest", "lab")
+    assert (done["rows_read"], done["rows_set_aside"], done["empty_measurements"]) == (248, 0, ["klin"])
+    plant.ingest("lab", pd.DataFrame({"time": ["2026-03-03 16:00"], "result": [6]}))  # which no pull may put back
+    send("kiln table=1,tags=2", range(120, 144))
+    send("lab result=5", [0, 72, 80, 88])
+    plant.run("ingest", "lab")
+    assert plant.table("export", "lab")["result"].dropna().tolist() == [5] * 7 + [6] + [5] * 3
+    assert plant.run("ingest", "lab", "--since", "2026-03-01")["rows_changed"] == 1
+    assert plant.table("export", "lab").iloc[0, 1:].to_dict() == {"result": 5, "kiln.table": 1, "kiln.tags": 2}
+
+    send("kiln table=3", range(100, 144))
+    with pytest.raises(Refused, match=r"44 stored values.*`softgauge ingest lab`"):
+        pull(plant.workspace, read_sensor(plant.workspace, "lab"), arrival=Arrival(unattended=True))
 
 
 def test_tags_become_a_kinds_keys(plant, server):

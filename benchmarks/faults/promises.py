@@ -33,7 +33,7 @@ def nothing_is_left_running(root):
 
 def rows(root):
     """Every stored row's time and label, unmerged, so that one stored twice shows twice."""
-    files = sorted(root.glob(f"data/{SENSOR}/*/*"))
+    files = sorted(root.glob(f"data/{SENSOR}/*/*.parquet"))
     return [
         row
         for file in files

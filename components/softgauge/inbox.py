@@ -1,8 +1,10 @@
 """Ingests what has been dropped in `inbox/<sensor>/`.
 
-Files stay where they are, and one is read again when it changes. So an export that was still growing loses no rows.
+Files stay where they are. One is read again when it changes, so an export that was still growing loses no rows, and
+when the sensor's columns change, if it had columns that were not stored.
 """
 
+import hashlib
 import logging
 import os
 import time
@@ -12,6 +14,7 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from softgauge.catalog import read_sensor
+from softgauge.data.journal import Journal
 from softgauge.data.partitions import partitions
 from softgauge.errors import Refused
 from softgauge.files import written_whole
@@ -28,6 +31,8 @@ _TEMPORARY = (".tmp", ".part", ".partial", ".filepart", ".crdownload", ".lock")
 class Seen(BaseModel):
     stamp: tuple[int, int]  # size and time of change
     refusal: str | None = None
+    read_for: str | None = None  # the sensor's columns when the file, as it is, was last ingested
+    is_stored_whole: bool = False  # no column of it was left out
 
 
 _SEEN = TypeAdapter(dict[str, Seen])
@@ -49,37 +54,56 @@ def has_data(workspace: Workspace, sensor: str) -> bool:
 
 
 def refusals(workspace: Workspace, sensor: str) -> list[str]:
+    """Of files that are still there, and that nobody has ingested by hand since."""
     present = {file.name for file in waiting(workspace, sensor)}
-    return [seen.refusal for name, seen in _read_seen(workspace, sensor).items() if seen.refusal and name in present]
+    refused = {name: seen for name, seen in _read_seen(workspace, sensor).items() if seen.refusal and name in present}
+    if refused:
+        tried = _seen_file(workspace, sensor).stat().st_mtime
+        for entry in Journal(workspace, sensor).standing:
+            if entry.record and entry.record.at.timestamp() > tried:
+                for export in entry.exports:
+                    refused.pop(export.name.removeprefix(f"inbox/{sensor}/"), None)
+    return [seen.refusal for seen in refused.values() if seen.refusal]
 
 
 def collect(workspace: Workspace, sensor: Sensor) -> list[str]:
     """Returns any new refusals. A refused file holds up no other, and is tried again each time."""
-    from softgauge.data.ingest import ingest
+    from softgauge.data.ingest import Arrival, ingest
 
-    refused = []
+    refused, columns = [], _columns(sensor)
     with workspace.lock(f"inbox-{sensor.name}", this_machine_only=True):
         files, seen = waiting(workspace, sensor.name), _read_seen(workspace, sensor.name)
         seen = {file.name: seen[file.name] for file in files if file.name in seen}
-        done = {file for file in files if seen.get(file.name) == Seen(stamp=_stamp(file))}
-        ready, overtaken = _finished([file for file in files if file not in done]), False
-        for file in files:
-            # Once an older file has landed late, the newer ones are read again, so that their corrections still win.
-            if file not in ready and not (overtaken and file in done):
-                continue
-            now = Seen(stamp=ready.get(file) or seen[file.name].stamp)
+        read = {file: last for file in files if (last := seen.get(file.name)) and _was_read(file, last)}
+        done = {file for file, last in read.items() if last.is_stored_whole or last.read_for == columns}
+        for file, stamp in _finished([file for file in files if file not in done]).items():
+            # An older file may land late, and must not undo the corrections in newer ones.
+            arrival = Arrival(unattended=True, newer=files[files.index(file) + 1 :], unchanged=file in read)
             try:
-                added = ingest(workspace, sensor, [file])
+                added = ingest(workspace, sensor, [file], arrival=arrival)
                 log.info("%s: %s gave %d new rows", sensor.name, file.name, added.rows_new)
-                overtaken = True
+                for remark in added.remarks():
+                    log.warning("%s: %s: %s", sensor.name, file.name, remark)
+                is_whole = added.rows_read > 0 and not added.ignored_columns
+                now = Seen(stamp=stamp, read_for=columns, is_stored_whole=is_whole)
             except Refused as error:
-                now.refusal = str(error)
+                now = Seen(stamp=stamp, refusal=str(error), read_for="" if file in read else None)
                 log.warning("%s: %s", sensor.name, error)
-                refused += [now.refusal] if seen.get(file.name) != now else []
+                refused += [str(error)] if seen.get(file.name) != now else []
             seen[file.name] = now
             with written_whole(_seen_file(workspace, sensor.name)) as draft:
                 draft.write_bytes(_SEEN.dump_json(seen))
     return refused
+
+
+def _was_read(file: Path, last: Seen) -> bool:
+    return last.stamp == _stamp(file) and (last.refusal is None or last.read_for is not None)
+
+
+def _columns(sensor: Sensor) -> str:
+    layout = sensor.kind.layout
+    described = sorted(layout.known), layout.open_ended, sorted(sensor.settings.source.columns.items())
+    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
 def _finished(files: list[Path]) -> dict[Path, tuple[int, int]]:

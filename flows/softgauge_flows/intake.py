@@ -5,8 +5,11 @@ import logging
 from softgauge import inbox
 from softgauge.catalog import read_sensor
 from softgauge.data import influxdb, snapshots
+from softgauge.data.ingest import Arrival
 from softgauge.workspace import Workspace
 from softgauge_flows.notices import notify
+
+log = logging.getLogger("softgauge")
 
 
 def collect(workspace: str, sensor: str) -> None:
@@ -16,5 +19,7 @@ def collect(workspace: str, sensor: str) -> None:
     for refusal in inbox.collect(root, described):
         notify("data-refused", sensor, refusal)
     if described.settings.influxdb:
-        pulled = influxdb.pull(root, described)
-        logging.getLogger("softgauge").info("%s: InfluxDB gave %d new rows", sensor, pulled.rows_new if pulled else 0)
+        pulled = influxdb.pull(root, described, arrival=Arrival(unattended=True))
+        log.info("%s: InfluxDB gave %d new rows", sensor, pulled.rows_new)
+        for remark in pulled.remarks():
+            log.warning("%s: InfluxDB: %s", sensor, remark)

@@ -6,13 +6,15 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
 import pandas as pd
 
 from softgauge.data import partitions, snapshots
-from softgauge.data.ingest import Ingested, ingest
+from softgauge.data.ingest import Arrival, Ingested, ingest
+from softgauge.data.journal import Journal
 from softgauge.errors import Fault, Refused
 from softgauge.scratch import scratch
 from softgauge.sensor import Sensor
@@ -22,28 +24,44 @@ from softgauge.workspace import Workspace
 TIMEOUT_SECONDS = 120
 
 
-def pull(workspace: Workspace, sensor: Sensor, dry_run: bool = False) -> Ingested | None:
-    """None if the server has nothing so recent. The answer takes the same way in as any export."""
+def pull(
+    workspace: Workspace,
+    sensor: Sensor,
+    dry_run: bool = False,
+    since: pd.Timestamp | None = None,
+    arrival: Arrival = Arrival(),  # noqa: B008  It is frozen.
+) -> Ingested:
+    """The answer takes the same way in as any export."""
     server = sensor.settings.influxdb
     assert server is not None
+    name = f"InfluxDB {server.database}"
     snapshots.catch_up(workspace)
-    stored, since = (
-        partitions.partitions(workspace, sensor.name),
-        server.start and sensor.settings.instant(server.start),
-    )
-    if stored:  # from a little earlier, for values that reached the server late
-        since = min(partitions.newest_time(stored), pd.Timestamp.now("UTC")) - duration(server.overlap)
+    since = since or _resume_at(Journal(workspace, sensor.name), sensor, server, name)
     with scratch(workspace) as folder:
-        export, found = folder / "influxdb.csv", False
+        export, answered = folder / "influxdb.csv", set()
         with export.open("w", encoding="utf-8", newline="") as text:
             rows = csv.writer(text)
-            for series in _query(server, pd.Timestamp(since).value if since else 0):
+            for series in _query(server, since.value if since else 0):
                 tags = ",".join(f"{_escape(key)}={_escape(value)}" for key, value in series.get("tags", {}).items())
                 rows.writerow(["name", "tags", *series["columns"]])
                 rows.writerows([series["name"], tags, *values] for values in series["values"])
-                found = True
+                answered.add(series["name"])
         source = sensor.settings.source.model_copy(update={"layout": "influx", "encoding": "utf-8", "decimal": "."})
-        return ingest(workspace, sensor, [export], dry_run, source) if found else None
+        done = Ingested(sensor=sensor.name)
+        if answered:
+            done = ingest(workspace, sensor, [export], dry_run, source, replace(arrival, pulled_from=name))
+    done.empty_measurements = [measurement for measurement in server.measurements if measurement not in answered]
+    return done
+
+
+def _resume_at(journal: Journal, sensor: Sensor, server: InfluxDb, name: str) -> pd.Timestamp | None:
+    """Early enough for the values that had not reached the server at the last pull: a label takes its delay."""
+    if not journal.stored:
+        return sensor.settings.instant(server.start) if server.start else None
+    # Where the last pull ended, since a file may have brought later rows of other columns.
+    pulled = [pd.Timestamp(export.last) for export in journal.exports if export.name == name]
+    reached = min(max(pulled) if pulled else partitions.newest_time(journal.stored), pd.Timestamp.now("UTC"))
+    return reached - duration(server.overlap) - pd.Timedelta(seconds=sensor.kind.label_delay_s or 0)
 
 
 def _query(server: InfluxDb, since: int) -> Iterator[dict[str, Any]]:
@@ -56,15 +74,15 @@ def _query(server: InfluxDb, since: int) -> Iterator[dict[str, Any]]:
             "Pulling from InfluxDB needs its client.", "Install softgauge with the extra [influxdb]."
         ) from None
 
-    address, token = urlsplit(server.url), os.environ.get("SOFTGAUGE_INFLUXDB_TOKEN")
+    address, token = urlsplit(server.url), _login("TOKEN")
     client = InfluxDBClient(
         host=address.hostname,
         port=address.port or (443 if address.scheme == "https" else 80),
         path=address.path.strip("/"),
         ssl=address.scheme == "https",
         verify_ssl=True,  # the client's default is not to
-        username=os.environ.get("SOFTGAUGE_INFLUXDB_USER"),
-        password=os.environ.get("SOFTGAUGE_INFLUXDB_PASSWORD"),
+        username=_login("USER"),
+        password=_login("PASSWORD"),
         headers={"Accept": "application/json", **({"Authorization": f"Token {token}"} if token else {})},
         timeout=TIMEOUT_SECONDS,
     )
@@ -87,6 +105,15 @@ def _query(server: InfluxDb, since: int) -> Iterator[dict[str, Any]]:
         ) from None
     except (InfluxDBServerError, OSError, ValueError) as error:
         raise Fault(f"{where} gave no whole answer: {type(error).__name__}.", "Check that it runs.") from error
+
+
+def _login(part: str) -> str | None:
+    """An env file from Windows leaves a carriage return, and the client's error would quote the value."""
+    variable = f"SOFTGAUGE_INFLUXDB_{part}"
+    value = os.environ.get(variable, "").strip()
+    if not value.isprintable():
+        raise Refused(f"{variable} holds a line break or another control character.", "Set it again without.")
+    return value or None
 
 
 def _escape(text: str) -> str:

@@ -1,22 +1,30 @@
 """A sensor's stored rows: Parquet files that are added and never changed. A later file's values win.
 
-    data/SENSOR/00000007.plant/000001_FIRST_LAST.parquet
+    data/SENSOR/00000007.plant/000001_FIRST_LAST.parquet      new and changed rows
+                               _000002_FIRST_LAST.repeated    which cells it gave that were stored already
+                               _000003_FIRST_LAST.held        values that it gave and that were held back
+                               _entry.json                    see `journal`
+                00000008.plant/_000001_FIRST_LAST.withdrawn   values that are blank from here on
+                00000009.undo-00000003.plant/000001_FIRST_LAST.for-00000007.parquet    what 7 had repeated of 3
 
-Each ingest is a folder, which appears whole or not at all. A file's name gives its span of time, in microseconds,
-so that a night's work opens only the files that it overlaps.
+Each ingest, withdrawal and undo is a folder, which appears whole or not at all. The names alone say which files make up
+the table, and each one's span of time in microseconds, so that a night's work opens only the files that it overlaps.
 """
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
+from softgauge.arrays import Ints
 from softgauge.errors import Refused
 from softgauge.exports.times import UTC_TIME
 from softgauge.files import flush
@@ -26,6 +34,11 @@ from softgauge.workspace import Workspace
 
 PATTERN = "*/[0-9]*_*_*.parquet"
 ROWS_PER_GROUP = 65_536
+ROWS, REPEATED, HELD, WITHDRAWN = "parquet", "repeated", "held", "withdrawn"
+ENTRY = "_entry.json"
+NAME = re.compile(
+    rf"\d+(\.undo-\d+)?\.\w+/(_?\d+_-?\d+_-?\d+(\.for-\d+)?\.({ROWS}|{REPEATED}|{HELD}|{WITHDRAWN})|{re.escape(ENTRY)})"
+)
 
 
 @dataclass(frozen=True)
@@ -33,15 +46,55 @@ class Partition:
     name: str  # below the sensor's folder
     file: Path
 
-    @property
+    @cached_property
     def span(self) -> tuple[pd.Timestamp, pd.Timestamp]:
-        first, last = (pd.Timestamp(int(bound), unit="us", tz="UTC") for bound in Path(self.name).stem.split("_")[1:])
+        bounds = self.name.rpartition("/")[2].partition(".")[0].split("_")[-2:]
+        first, last = (pd.Timestamp(int(bound), unit="us", tz="UTC") for bound in bounds)
         return first, last
+
+    @cached_property
+    def order(self) -> str:
+        """Sorts as the files were written."""
+        return self.name.replace("/_", "/")
+
+    @cached_property
+    def role(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @cached_property
+    def folder(self) -> int:
+        return int(self.name.partition(".")[0])
+
+    @cached_property
+    def owner(self) -> int:
+        """The folder of the ingest whose rows these are."""
+        return self._number_after(".for-") or self.folder
+
+    @cached_property
+    def undoes(self) -> int | None:
+        return self._number_after(".undo-")
+
+    def _number_after(self, word: str) -> int | None:
+        return int(self.name.partition(word)[2].partition(".")[0]) if word in self.name else None
+
+
+def all_files(workspace: Workspace, sensor: str) -> list[Partition]:
+    """In the order in which they were written."""
+    found = {f"{file.parent.name}/{file.name}": file for file in (workspace.data / sensor).glob("*/*")}
+    files = (Partition(name, file) for name, file in found.items() if NAME.fullmatch(name))
+    return sorted(files, key=lambda file: file.order)
+
+
+def in_force(files: Sequence[Partition]) -> list[Partition]:
+    """Those that make up the table, in the order in which they apply."""
+    undone = {file.undoes for file in files}
+    standing = [file for file in files if file.role in {ROWS, WITHDRAWN} and file.owner not in undone]
+    has_rows = any(file.role == ROWS for file in standing)
+    return sorted(standing, key=lambda file: (file.owner, file.order)) if has_rows else []
 
 
 def partitions(workspace: Workspace, sensor: str) -> list[Partition]:
-    folder = workspace.data / sensor
-    return [Partition(file.relative_to(folder).as_posix(), file) for file in sorted(folder.glob(PATTERN))]
+    return in_force(all_files(workspace, sensor))
 
 
 def is_simulated(stored: Iterable[Partition]) -> bool:
@@ -49,7 +102,13 @@ def is_simulated(stored: Iterable[Partition]) -> bool:
 
 
 def newest_time(stored: Iterable[Partition]) -> pd.Timestamp:
-    return max(partition.span[1] for partition in stored)
+    stored = list(stored)
+    newest = max(partition.span[1] for partition in stored if partition.role == ROWS)
+    if withdrawn := [partition for partition in overlapping(stored, newest, None) if partition.role == WITHDRAWN]:
+        names = pyarrow.parquet.read_schema(withdrawn[0].file).names  # it has the kind's keys before `time`
+        times = load_latest(stored, Layout(inputs=(), keys=tuple(names[: names.index("time")])), 1)["time"]
+        return times.iloc[-1] if len(times) else newest
+    return newest
 
 
 def column_names(stored: Sequence[Partition]) -> list[str]:
@@ -67,29 +126,42 @@ class Draft:
         self._added: list[Partition] = []
         self._writing: Future[None] | None = None
 
-    def add(self, rows: pd.DataFrame) -> None:
+    def __len__(self) -> int:
+        return len(self._added)
+
+    def add(self, rows: pd.DataFrame, role: str = ROWS, owner: int | None = None) -> None:
         """The rows are compressed and written while the caller reads the next piece."""
-        needed = 16 * rows.size + sum(partition.file.stat().st_size for partition in self.written())
+        self._finish_writing()
+        needed = 16 * rows.size + sum(partition.file.stat().st_size for partition in self._added)
         if (free := shutil.disk_usage(self._folder).free) < needed:  # DVC's cache will hold a copy of everything
             raise Refused(f"The disk has {free >> 20} MB free, and this ingest needs about {needed >> 20} MB more.")
         first, last = (rows["time"].iloc[place].value // 1000 for place in (0, -1))
-        file = self._folder / f"{len(self._added) + 1:06d}_{first}_{last}.parquet"
+        suffix = f"for-{owner:08d}.{role}" if owner else role
+        hidden = "" if role == ROWS else "_"  # from tools that read a folder of Parquet files as one table
+        file = self._folder / f"{hidden}{len(self._added) + 1:06d}_{first}_{last}.{suffix}"
         self._added.append(Partition(file.name, file))
         self._writing = self._writer.submit(_write, rows, file)
 
     def written(self, since: pd.Timestamp | None = None) -> list[Partition]:
-        """Those that reach `since`, each complete on disk."""
-        wanted = _overlapping(self._added, since, None)
-        if self._writing and wanted[-1:] == self._added[-1:]:
-            self._writing.result()
+        """The rows that reach `since`, each file complete on disk."""
+        wanted = [partition for partition in overlapping(self._added, since, None) if partition.role == ROWS]
+        if wanted[-1:] == self._added[-1:]:
+            self._finish_writing()
         return wanted
 
-    def land(self, workspace: Workspace, sensor: str, simulated: bool) -> None:
-        if not self.written():
-            return
-        number = 1 + max((int(stored.name.partition(".")[0]) for stored in partitions(workspace, sensor)), default=0)
+    def land(self, workspace: Workspace, sensor: str, simulated: bool, entry: str, undoes: int | None = None) -> None:
+        self._finish_writing()
+        (self._folder / ENTRY).write_text(entry, encoding="utf-8")
+        flush(self._folder / ENTRY)
+        number = 1 + max((file.folder for file in all_files(workspace, sensor)), default=0)
+        name = f"{number:08d}{f'.undo-{undoes:08d}' if undoes else ''}.{'simulated' if simulated else 'plant'}"
         (workspace.data / sensor).mkdir(parents=True, exist_ok=True)
-        self._folder.rename(workspace.data / sensor / f"{number:08d}.{'simulated' if simulated else 'plant'}")
+        workspace.confirm_locks()
+        self._folder.rename(workspace.data / sensor / name)
+
+    def _finish_writing(self) -> None:
+        if self._writing:
+            self._writing.result()
 
 
 @contextmanager
@@ -102,7 +174,15 @@ def drafting(workspace: Workspace) -> Iterator[Draft]:
 def load(
     stored: Sequence[Partition], layout: Layout, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None
 ) -> pd.DataFrame:
-    return merge([_read(partition, since, until) for partition in _overlapping(stored, since, until)], layout)
+    tables: dict[Partition, pd.DataFrame] = {}
+    for partition in overlapping(stored, since, until):
+        rows = read(partition, since, until)
+        if partition.role == WITHDRAWN:
+            for earlier in overlapping(list(tables), *partition.span):
+                tables[earlier] = _without(tables[earlier], rows, layout)
+        else:
+            tables[partition] = rows
+    return merge(tables.values(), layout)
 
 
 def load_latest(
@@ -110,10 +190,11 @@ def load_latest(
 ) -> pd.DataFrame:
     """The newest `most` rows, so that time and memory stay flat as history grows."""
     names, since = pd.DataFrame(), None
-    for partition in sorted(_overlapping(stored, None, until), key=lambda partition: partition.span[1], reverse=True):
+    most += sum(pyarrow.parquet.read_metadata(each.file).num_rows for each in stored if each.role == WITHDRAWN)
+    for partition in sorted(overlapping(stored, None, until), key=lambda partition: partition.span[1], reverse=True):
         if since is not None and partition.span[1] < since:
             break
-        names = pd.concat([names, _read(partition, since, until, layout.row_name)]).drop_duplicates()
+        names = pd.concat([names, read(partition, since, until, layout.row_name)]).drop_duplicates()
         if len(names) > most:
             names = names.nlargest(most, "time")
             since = names["time"].min()
@@ -138,20 +219,50 @@ def merge(tables: Iterable[pd.DataFrame], layout: Layout) -> pd.DataFrame:
     return table[columns].sort_values(layout.row_name, ignore_index=True).copy()
 
 
+def places(table: pd.DataFrame, rows: pd.DataFrame, layout: Layout) -> Ints:
+    """Where `table` has a row of the same name as each of `rows`, or -1."""
+    if table.empty:
+        return np.full(len(rows), -1)
+    ours, theirs = (
+        pd.MultiIndex.from_frame(each[layout.row_name]) if layout.keys else pd.Index(each["time"])
+        for each in (table, rows)
+    )
+    return np.asarray(ours.get_indexer(theirs))
+
+
+def cells_at(table: pd.DataFrame, rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """What `table` holds for each cell of `rows`, without the columns that name a row."""
+    columns = rows.columns.drop(layout.row_name)
+    return table.reset_index(drop=True).reindex(index=places(table, rows, layout), columns=columns).set_axis(rows.index)
+
+
+def _without(table: pd.DataFrame, withdrawn: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """A row goes with its last value."""
+    is_hit = places(withdrawn, table, layout) >= 0
+    hit = table[is_hit]
+    left = hit.drop(columns=layout.row_name).mask(cells_at(withdrawn, hit, layout).notna())
+    return pd.concat([table[~is_hit], hit[layout.row_name].join(left)[left.notna().any(axis=1)]])
+
+
 def _write(rows: pd.DataFrame, file: Path) -> None:
     # A dictionary pays for converter counts and IDs, and costs time on measurements.
     repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
-    rows.to_parquet(file, index=False, row_group_size=ROWS_PER_GROUP, compression="zstd", use_dictionary=repetitive)
+    rows.to_parquet(
+        file,
+        index=False,
+        row_group_size=ROWS_PER_GROUP,
+        compression="zstd",
+        use_dictionary=repetitive,
+        column_encoding={"time": "DELTA_BINARY_PACKED"},  # so that a note of repeated rows takes next to no space
+    )
     flush(file)
 
 
-def _overlapping(
-    stored: Sequence[Partition], since: pd.Timestamp | None, until: pd.Timestamp | None
-) -> list[Partition]:
+def overlapping(stored: Sequence[Partition], since: pd.Timestamp | None, until: pd.Timestamp | None) -> list[Partition]:
     return [p for p in stored if (since is None or p.span[1] >= since) and (until is None or p.span[0] <= until)]
 
 
-def _read(
+def read(
     partition: Partition, since: pd.Timestamp | None, until: pd.Timestamp | None, columns: list[str] | None = None
 ) -> pd.DataFrame:
     span = [("time", test, bound) for test, bound in ((">=", since), ("<=", until)) if bound is not None]

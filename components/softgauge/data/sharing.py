@@ -4,12 +4,11 @@ import logging
 import shutil
 import time
 from collections import defaultdict
-from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import quote
 
 from softgauge.data.dvc_store import Store, listing
-from softgauge.data.partitions import PATTERN
+from softgauge.data.partitions import NAME
 from softgauge.errors import Fault, Refused, name_some
 from softgauge.scratch import scratch
 from softgauge.workspace import Workspace
@@ -74,7 +73,7 @@ def _joined_mark(workspace: Workspace) -> Path:
 
 
 def _ingested(files: dict[str, str]) -> dict[str, str]:
-    return {path: digest for path, digest in sorted(files.items()) if fnmatch(path, f"*/{PATTERN}")}
+    return {path: digest for path, digest in sorted(files.items()) if NAME.fullmatch(path.partition("/")[2])}
 
 
 def _adopt(workspace: Workspace, store: Store, own: dict[str, str], theirs: dict[str, str]) -> bool:

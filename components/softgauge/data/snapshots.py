@@ -4,11 +4,10 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
 from pathlib import Path
 
 from softgauge.data import dvc_store, sharing
-from softgauge.data.partitions import PATTERN, Partition
+from softgauge.data.partitions import NAME, Partition, in_force
 from softgauge.errors import Fault, Refused
 from softgauge.files import written_whole
 from softgauge.workspace import Workspace
@@ -19,7 +18,7 @@ class Snapshot:
     """One sensor's part of a data version."""
 
     version: str  # DVC's hash of all of data/, as in data.dvc
-    partitions: list[Partition]  # oldest first, each file named by its hash
+    partitions: list[Partition]  # in the order in which they apply, each file named by its hash
 
 
 def check_complete(workspace: Workspace) -> None:
@@ -99,7 +98,9 @@ def _kept(workspace: Workspace, sensor: str, version: str) -> Snapshot:
 
 def _hashes(workspace: Workspace, version: str, sensor: str) -> dict[str, str]:
     files = dvc_store.listing(workspace.snapshots / version).items()
-    return dict(sorted((path.partition("/")[2], md5) for path, md5 in files if fnmatch(path, f"{sensor}/{PATTERN}")))
+    own = {path.partition("/")[2]: md5 for path, md5 in files if path.startswith(f"{sensor}/")}
+    used = in_force([Partition(name, Path(name)) for name in own if NAME.fullmatch(name)])
+    return {partition.name: own[partition.name] for partition in used}
 
 
 def _retain(workspace: Workspace, store: dvc_store.Store, digests: Iterable[str]) -> None:

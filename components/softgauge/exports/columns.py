@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from softgauge.arrays import Floats, Ints, Mask
 from softgauge.errors import Refused
+from softgauge.exports import units
 from softgauge.exports.numbers import as_text, is_text, read_numbers
 from softgauge.sensor import Layout
 from softgauge.settings import Source
@@ -28,7 +29,12 @@ class Account:
     gaps: Counter[str] = field(default_factory=Counter)  # cells, by column
     words: Counter[str] = field(default_factory=Counter)  # what stood in them
     ignored: dict[str, None] = field(default_factory=dict)  # columns, in order
+    units: dict[str, str] = field(default_factory=dict)  # by column, where the export names one
     simulated: bool = False
+
+    def note_unit(self, column: str, unit: str | None) -> None:
+        if unit and not units.same(first := self.units.setdefault(column, unit), unit):
+            raise Refused(f"it gives {column} both in {first} and in {unit}.", "Export it in one unit.")
 
     def lines_set_aside(self) -> pd.DataFrame:
         nothing = pd.DataFrame({"line": pd.Series(dtype="int64"), "reason": pd.Series(dtype="str")})

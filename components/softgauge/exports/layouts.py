@@ -32,6 +32,7 @@ class Cells:
     columns: list[tuple[str, Any]]  # by the plant's names
     series: Any = None
     value: Any = None
+    unit: Any = None
     bad: Mask | None = None  # by its quality code
     excel_time: Any = None  # WinCC's Time_ms
     broken: list[tuple[int, str]] = field(default_factory=list)
@@ -84,12 +85,14 @@ class Shape:
         own = {name: names.find(header, [self._source.columns.get(name, name)]) for name in self._own}
         quality = self._quality_column([self._source.quality] if self._source.quality else names.QUALITY)
         excel = names.find(header, ["time_ms"])
+        unit = names.find(header, names.UNIT)
         return Cells(
             grid.line,
             self._time(grid)[0],
             [(header[place], grid.columns[place]) for place in own.values() if place is not None],
             series=as_text(grid.columns[self._tag]),
             value=grid.columns[self._value],
+            unit=None if unit is None else as_text(grid.columns[unit]),
             bad=self._bad(grid, quality),
             excel_time=None if excel is None else grid.columns[excel],
             broken=grid.broken,

@@ -11,6 +11,7 @@ TIME = ["time", "timestamp", "time_stamp", "datetime", "date_time", "timestring"
 TIME += ["zeitstempel", "zeit", "date", "datum", "日期"]
 TAG = ("tagname", "tag_name", "varname", "tag", "tagpath", "tag_path", "path", "variable", "name")
 VALUE = ("value", "varvalue", "vvalue", "valuey")
+UNIT = ("unit", "units", "engunits", "eng_units", "engineering_units", "uom", "einheit", "单位")
 QUALITY = ("validity", "opcquality", "quality")
 
 

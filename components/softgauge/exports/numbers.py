@@ -99,14 +99,25 @@ def _tidy(text: Any) -> Any:
     return pc.replace_substring_regex(pc.replace_substring(text, "−", "-"), r"^\(([\d., ]+)\)$|^([\d., ]+)-$", r"-\1\2")
 
 
+def unit_in_cells(column: Any) -> str | None:
+    if (
+        not is_text(column)
+        or not pc.any(pc.match_substring_regex(head := column[:SAMPLE_ROWS], r"\d ?[^\d.,]")).as_py()
+    ):
+        return None
+    return _usual_unit(_tidy(head.drop_null()))
+
+
 def _without_unit(spelt: Any) -> Any:
+    unit = _usual_unit(spelt)
+    return pc.replace_substring_regex(spelt, rf" ?\Q{unit}\E$", "") if unit else spelt
+
+
+def _usual_unit(spelt: Any) -> str | None:
     """Only a unit that nearly every number has: a lone "5 k" is not a 5."""
     sample = [cell for cell in spelt[:SAMPLE_ROWS].to_pylist() if re.match(r"[-+]?[.,]?\d", cell)]
     units = Counter(found[1] for cell in sample if (found := _UNIT.fullmatch(cell)))
-    for unit, count in units.most_common(1):
-        if count >= 0.9 * len(sample):
-            return pc.replace_substring_regex(spelt, rf" ?\Q{unit}\E$", "")
-    return spelt
+    return next((unit for unit, count in units.most_common(1) if count >= 0.9 * len(sample)), None)
 
 
 def _is_whole(column: Any) -> bool:

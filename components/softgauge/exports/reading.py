@@ -11,13 +11,14 @@ import pyarrow as pa
 
 from softgauge.arrays import Mask
 from softgauge.errors import Refused, name_some
+from softgauge.exports import units
 from softgauge.exports.columns import Account, Converter, refuse_if_cut_short
 from softgauge.exports.files import Sheet, TypedSheet, explained, open_sheet
 from softgauge.exports.layouts import Cells, Shape
 from softgauge.exports.names import Names
-from softgauge.exports.numbers import as_text, find_decimal, read_numbers
+from softgauge.exports.numbers import as_text, find_decimal, read_numbers, unit_in_cells
 from softgauge.exports.repeats import settle_repeats
-from softgauge.exports.times import UNREADABLE, Clock
+from softgauge.exports.times import FUTURE, UNREADABLE, Clock, in_future
 from softgauge.rows import STOPPED
 from softgauge.sensor import Layout
 from softgauge.settings import Source
@@ -33,19 +34,35 @@ class Reader:
     """Reads one export, in pieces. `spellings` are other columns' names as they are already stored."""
 
     def __init__(
-        self, layout: Layout, source: Source, spellings: Sequence[str] = (), allow_partial: bool = False
+        self,
+        layout: Layout,
+        source: Source,
+        spellings: Sequence[str] = (),
+        allow_partial: bool = False,
+        *,
+        any_columns: bool = False,
+        past_only: bool = False,
     ) -> None:
+        """`allow_partial` takes labels alone, or some of a long export's tags. `any_columns` takes what there is."""
+        self._any_columns, self._past_only = any_columns, past_only
         self._layout, self._source, self._allow_partial = layout, source, allow_partial
         self._names = Names([*spellings, *self._layout.known, SIMULATED], source.columns)
         self._seen: dict[str, None] = {}
+        self._is_file = False
         self.account = Account()
         # What the export has shown of its habits, which `draft` writes down.
         self.clock, self.converter = Clock(source.timezone, source.date_order), Converter(layout, source, self.account)
         self.sheet: Sheet
         self.shape: Shape
 
-    def file(self, file: Path) -> Iterator[pd.DataFrame]:
-        with explained(file):
+    @property
+    def columns(self) -> list[str]:
+        """All that the export has shown so far, by our names where they have one."""
+        return list(self._seen)
+
+    def file(self, file: Path, called: str | None = None) -> Iterator[pd.DataFrame]:
+        self._is_file = True
+        with explained(called or file):
             yield from self._read(open_sheet(file, self._source, self._names.knows))
 
     def frame(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -83,7 +100,8 @@ class Reader:
         late_labels = has_no_input and not found.isdisjoint(layout.labels)
         has_a_series = layout.open_ended or not found.isdisjoint(layout.known.keys() - layout.row_name)
         some_series = self.shape.layout != "wide" and has_a_series
-        if missing and not (self._allow_partial and lacks_only_readings and (late_labels or some_series)):
+        may_lack = self._any_columns or (self._allow_partial and (late_labels or some_series))
+        if missing and not (may_lack and lacks_only_readings):
             theirs = [self._source.columns.get(name, name) for name in missing]
             has = filter(None, self.sheet.header) if self.shape.layout == "wide" else self._seen
             raise Refused(
@@ -113,6 +131,11 @@ class Reader:
         timed = time.notna().to_numpy()
 
         table = self._convert(cells, columns, timed).assign(time=time)
+        if self._is_file:  # a frame is scored at once, with nothing to compare its units with
+            self._note_units(cells, table, timed)
+        if self._past_only:
+            reasons[FUTURE] = in_future(time, self.account.simulated)
+            timed = timed & ~reasons[FUTURE]
         for key in layout.keys:
             valid = table[key].notna() if key in layout.text else (table[key] % 1 == 0) & (table[key].abs() < 2**31)
             reasons[f"{key} is blank or not valid"] = ~valid.to_numpy()
@@ -169,6 +192,13 @@ class Reader:
                 converted[name] = numbers.astype(layout.input_dtype, copy=False) if name in narrow else numbers
         return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)), copy=len(converted) > WIDE_TABLE)
 
+    def _note_units(self, cells: Cells, table: pd.DataFrame, timed: Mask) -> None:
+        """From the header, a row of units below it, or the cells themselves."""
+        for (theirs, column), (name, _) in zip(cells.columns, self._named(cells.columns), strict=True):
+            if name in table and name not in {*self._layout.row_name, *self._layout.text}:
+                below = None if timed[0] else units.in_cell(str(column[0].as_py() or ""))
+                self.account.note_unit(name, unit_in_cells(column) or below or units.in_name(theirs))
+
     def _set_aside(self, table: pd.DataFrame, cells: Cells, reasons: dict[str, Mask]) -> pd.DataFrame:
         """The masks are over `table`'s rows, whose index counts `cells`'."""
         keep = np.ones(len(table), dtype=bool)
@@ -210,6 +240,9 @@ class Reader:
             else:
                 values[rows] = numbers
                 kept.append(name)
+                listed = [] if cells.unit is None else cells.unit.take(rows).drop_null().unique().to_pylist()
+                for unit in listed or [unit_in_cells(cells.value.take(rows)) or units.in_name(str(theirs))]:
+                    self.account.note_unit(name, unit)
         long = table.assign(**{_SERIES: series.map(ours), _VALUE: pd.Series(values)})
         unwanted = ~long[_SERIES].isin(kept).to_numpy()
         long = self._set_aside(long, cells, {"its tag is not one of the sensor's numeric columns": unwanted})

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser
 
-from softgauge.arrays import Ints
+from softgauge.arrays import Ints, Mask
 from softgauge.errors import Refused
 from softgauge.exports.numbers import as_text, is_text
 from softgauge.settings import DateOrder
@@ -20,6 +20,9 @@ UTC_TIME: Final = "datetime64[us, UTC]"
 # Historians write year 1, 1601 or 9999 for "never". Those also overflow the nanoseconds that runs are measured in.
 EARLIEST, LATEST = pd.Timestamp("1900-01-01", tz="UTC"), pd.Timestamp("2200-01-01", tz="UTC")
 UNREADABLE = "time is blank or unreadable"
+FUTURE = "time is in the future"
+CLOCK_AHEAD = pd.Timedelta(hours=15)  # local times read as UTC are up to 14 hours ahead, and are still today's rows
+LONGEST_SIMULATED_GAP = pd.Timedelta(days=30)
 
 _ONE_TIME: Any = pd.array([EARLIEST], dtype=UTC_TIME)
 _EXCEL_ORIGIN = np.datetime64("1899-12-30", "us")
@@ -135,6 +138,16 @@ class Clock:
             day = (_EXCEL_ORIGIN + np.timedelta64(int(days), "D")).item()
             if len(fits := [order for order in _FIELDS if _date(date[0], order) == day]) == 1:
                 self.date_order = fits[0]
+
+
+def in_future(times: pd.Series, simulated: bool) -> Mask:
+    """A simulation has a clock of its own, which may run past today. There, only a leap ahead counts."""
+    latest = pd.Timestamp.now("UTC") + CLOCK_AHEAD
+    if simulated and (times > latest).any():
+        reached = max(latest, times.quantile(0.5, interpolation="lower"))
+        later = pd.concat([pd.Series([reached]), times[times > reached].sort_values()], ignore_index=True)
+        latest = later[~(later.diff() > LONGEST_SIMULATED_GAP).cummax()].iloc[-1]
+    return np.asarray(times > latest)
 
 
 def utc_times(nanoseconds: Ints) -> Any:

@@ -87,9 +87,30 @@ def build_parser() -> ArgumentParser:
     sub.add_argument("--drift", type=_number(float, 0, 3), default=0.0, help="0 to 3; 1 is enough to outdate a model")
     sub.add_argument("--faults", type=_number(float, 0, 1), default=0.0, help="share of rows with a bad reading")
 
-    sub = command("data.ingest", "add exports to data/ and version it", sensor=True)
+    sub = command("ingesting.ingest", "add exports to data/ and version it, or take data back", sensor=True)
     sub.add_argument("files", nargs="*", type=Path, metavar="FILE", help="with none, pull from the sensor's InfluxDB")
     sub.add_argument("--dry-run", action="store_true", help="report, and store nothing")
+    sub.add_argument(
+        "--force", action="store_true", help="also store values that were overruled, or have other times or units"
+    )
+    instead = sub.add_mutually_exclusive_group()
+    instead.add_argument("--since", metavar="TIME", help="pull InfluxDB's history from this time again")
+    instead.add_argument("--list", action="store_true", help="show each ingest, and what it changed")
+    instead.add_argument(
+        "--undo",
+        nargs="?",
+        type=_number(int, 1),
+        const=0,
+        metavar="N",
+        help="take back ingest N of --list; default: the latest that stands",
+    )
+    instead.add_argument(
+        "--withdraw", action="append", metavar="TIME", help="take out the label stored at this time; may repeat"
+    )
+    what = sub.add_mutually_exclusive_group()
+    what.add_argument("--column", action="append", metavar="NAME", help="withdraw this column's value; may repeat")
+    what.add_argument("--whole-row", action="store_true", help="withdraw every value at that time")
+    sub.add_argument("--reason", default="", help="for --withdraw, which needs one, or --undo")
 
     sub = command("data.export", "write a sensor's aligned table", sensor=True)
     output(sub)

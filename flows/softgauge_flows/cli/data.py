@@ -3,22 +3,25 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
 
 import pandas as pd
 
 import softgauge
 from softgauge.catalog import read_sensor
 from softgauge.data import partitions
+from softgauge.data.ingest_checks import check_units
+from softgauge.data.journal import Journal
 from softgauge.data.simulating import simulated_table
 from softgauge.data.writing import write_pieces, write_table
-from softgauge.errors import Refused, name_some
+from softgauge.errors import Refused
+from softgauge.exports.files import explained
 from softgauge.exports.reading import Reader
 from softgauge.exports.times import read_time
 from softgauge.rows import STOPPED
 from softgauge.sensor import Simulation
 from softgauge.serving.scoring_files import score_pieces
 from softgauge_flows.cli.answer import Answer, check_output, workspace_of
+from softgauge_flows.cli.ingesting import gap_lines
 
 
 def simulate(arguments: Namespace) -> Answer:
@@ -31,33 +34,6 @@ def simulate(arguments: Namespace) -> Answer:
     first, last = (table["time"].iloc[row].isoformat() for row in (0, -1))
     data = {"file": str(arguments.output), "rows": len(table), "start": first, "end": last}
     return Answer(data, f"Wrote {len(table):,} simulated rows, {first} to {last}, to {arguments.output}.")
-
-
-def ingest(arguments: Namespace) -> Answer:
-    from softgauge.data.influxdb import pull
-    from softgauge.data.ingest import Ingested
-    from softgauge.data.ingest import ingest as add_exports
-
-    workspace = workspace_of(arguments)
-    sensor = read_sensor(workspace, arguments.sensor)
-    if arguments.files:
-        done: Ingested | None = add_exports(workspace, sensor, arguments.files, arguments.dry_run)
-    elif sensor.settings.influxdb:
-        done = pull(workspace, sensor, arguments.dry_run)
-    else:
-        raise Refused(f"Name the files to ingest: {sensor.name} has no [influxdb] table to pull from.")
-    if done is None:
-        return Answer({"rows_read": 0, "rows_kept": 0, "rows_set_aside": 0}, "InfluxDB has no new rows.")
-    lines = [
-        f"{done.sensor}: read {done.rows_read:,} rows, kept {done.rows_kept:,} "
-        f"({done.rows_new:,} new, {done.rows_changed:,} changed), set aside {done.rows_set_aside:,}.",
-        *_losses(done.set_aside_reasons, done.gaps, done.gap_causes),
-        *(f"  {row['file']}, line {row['line']}: {row['reason']}" for row in done.set_aside[:5]),
-    ]
-    lines += [f"  Listed in {done.set_aside_file}"] if done.set_aside_file else []
-    lines += [f"  Columns not stored: {name_some(done.ignored_columns)}"] if done.ignored_columns else []
-    lines += [f"Data version {done.data_version}" if done.data_version else "A dry run: nothing was stored."]
-    return Answer(asdict(done), "\n".join(lines))
 
 
 def export(arguments: Namespace) -> Answer:
@@ -92,33 +68,27 @@ def predict(arguments: Namespace) -> Answer:
     if arguments.output.resolve() == arguments.file.resolve():
         raise Refused(f"The output would overwrite the input, {arguments.file}.")
     # Exports are read as the sensor file says today: the plant's format may have changed since the model was trained.
-    source = read_sensor(workspace, arguments.sensor).settings.source
+    sensor = read_sensor(workspace, arguments.sensor)
     predictor = softgauge.load(arguments.sensor, workspace.root, arguments.version)
-    reader = Reader(predictor.layout, source)
+    reader = Reader(predictor.layout, sensor.settings.source)
     counts = Counter[str]()
 
     def counted() -> Iterator[pd.DataFrame]:
         for output in score_pieces(predictor, reader.file(arguments.file)):
             counts.update({str(status): int(count) for status, count in output["status"].value_counts().items()})
             yield output
+        with explained(arguments.file):
+            check_units(reader, sensor, Journal(workspace, sensor.name))
         if not counts:
             raise Refused(f"{arguments.file} has no usable rows.")
 
     write_pieces(counted(), arguments.output)
     account, set_aside = reader.account, reader.account.lines_set_aside()
-    skipped = {str(reason): int(count) for reason, count in set_aside["reason"].value_counts().items()}
+    lines = [f"  {count:,} set aside: {reason}" for reason, count in set_aside["reason"].value_counts().items()]
     summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
     text = f"Scored {counts.total():,} rows with version {predictor.version} ({summary}) into {arguments.output}."
     data = {"file": str(arguments.output), "version": predictor.version, "rows": counts.total(), "status": counts}
     return Answer(
         data | {"rows_set_aside": len(set_aside)},
-        "\n".join([text, *_losses(skipped, account.gaps, dict(account.words.most_common()))]),
+        "\n".join([text, *lines, *gap_lines(account.gaps, dict(account.words.most_common()))]),
     )
-
-
-def _losses(rows: dict[str, int], gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
-    lines = [f"  {count:,} set aside: {reason}" for reason, count in rows.items()]
-    if gaps:
-        lines.append(f"  Cells taken as gaps: {name_some(f'{name} ({count:,})' for name, count in gaps.items())}")
-        lines.append(f"  They held: {name_some((f'{word!r} ({count:,})' for word, count in causes.items()), 20)}")
-    return lines
