@@ -119,6 +119,42 @@ def test_a_tag_is_carried_out_once_and_not_again_after_a_rollback(contested):
     assert contested.aliases("loading") == (1, None)
 
 
+def test_a_refused_request_leaves_the_standing_approval_readable_and_says_what_to_do(contested):
+    registry = contested.registry("loading")
+    contested.run("approve", "loading", 2, "--by", "day shift", "--reason", "new belt scale")
+    for request in ({"approval": "rejected", "approved_by": "night shift"}, {"approval": "pending"}):
+        registry.tag(2, request)
+        assert [event[:2] for event in promote(contested)] == [("refused", request.get("approved_by", "unknown"))]
+        tags = registry.version(2).tags
+        assert (tags["approval"], tags["approved_by"]) == ("refused", "day shift")
+        assert tags["approval_note"].endswith("rollback loading`. It remains approved by day shift. new belt scale")
+    assert (promote(contested), contested.aliases("loading")) == ([], (2, None))
+
+
+def test_a_word_that_is_not_understood_is_refused_with_the_choices(contested):
+    registry = contested.registry("loading")
+    assert promote(contested) == []
+    registry.tag(2, {"approval": "aproved"})
+    assert (promote(contested), promote(contested)) == ([("refused", "unknown", "unknown")], [])
+    note = registry.version(2).tags["approval_note"]
+    assert note == "'aproved' is not understood. Set `approval` to `approved` or `rejected`."
+    registry.tag(2, {"approval": "approved"})
+    assert promote(contested) == [("approved", "unknown", "unknown")]
+
+
+def test_a_description_says_where_its_version_stands(contested):
+    def states():
+        texts = [version.description for version in contested.registry("loading").versions().values()]
+        assert all(("ready for approval" in text) == ("To decide in MLflow" in text) for text in texts)
+        return [text.split("**")[1].removeprefix("Passed: ") for text in texts]
+
+    assert states() == ["in service", "ready for approval"]
+    contested.run("approve", "loading", 2)
+    assert states() == ["no longer in service", "in service"]
+    contested.run("rollback", "loading")
+    assert states() == ["in service", "rolled back"]
+
+
 def test_an_alias_moved_by_hand_is_recorded_and_flagged(contested):
     assert contested.retrain("loading", seed=1, trials=1).outcome == "kept"
     before = now()

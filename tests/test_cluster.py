@@ -85,6 +85,8 @@ def test_a_workspace_brings_its_history_along_and_other_machines_see_it(conteste
     assert "Passed" in other.workspace.report("loading", 2).read_text()
     other.feed("btp", rows=1500)
     assert other.retrain("btp").version == 1
+    cluster.query("UPDATE softgauge_optuna.alembic_version SET version_num = 'v3.0.0.d' RETURNING 1")
+    assert "optuna storage upgrade" in other.run("doctor", status=1)["problems"][0]["remedy"]
     assert "storage failed" in other.spawn("doctor", status=1, AWS_ACCESS_KEY_ID="nobody")["problems"][0]["problem"]
     assert "has models of its own" in cluster.join(Plant(stale)).refusal("status")
     (foreign := Plant.new(cluster.folder / "foreign")).feed("btp", rows=10)
@@ -234,7 +236,7 @@ def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, o
     assert spread["scores"]["challenger"]["rmse"] == pytest.approx(alone.scores["challenger"].rmse)
     assert hosts() == set()
     assert sender.spawn("gc", "--older-than", 0)["freed"]["searches"]["items"] == 2
-    assert cluster.finished_trials() == []
+    assert cluster.finished_trials() == cluster.query("SELECT 1 FROM softgauge_prefect.artifact") == []
 
 
 @needs_services

@@ -5,11 +5,14 @@ import signal
 import sqlite3
 import subprocess
 from contextlib import closing
+from datetime import UTC, datetime
 
 import psutil
 
 from common import wait_for
 from plant import is_alive
+from softgauge_flows.prefect_records import forget_records
+from unattended import assert_closed_to_pages
 
 STEPS = ["collect", "snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
 CHEAP = ("--candidate", "ridge", "--trials", 2)
@@ -56,9 +59,21 @@ def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant, webhook):
     assert "Refused" in artifacts["stockline-validation"]
     assert prefect_records(plant, "select 1 from log where message like 'loading: holdout RMSE%'")
 
-    (second,) = plant.spawn("retrain", "loading", *CHEAP)
+    (second,) = plant.spawn("retrain", "loading", *CHEAP, PREFECT_SERVER_API_AUTH_STRING="admin:as set for `up`")
     assert (second["outcome"], second["version"]) == ("no_new_data", None)
     assert list(plant.registry("loading").versions()) == [1]
+
+    ((second_began,),) = prefect_records(plant, "select max(created) from flow_run")
+    later = prefect_records(plant, f"select id from events where occurred > '{second_began}'")
+    between = datetime.fromisoformat(second_began).replace(tzinfo=UTC)
+    planned = forget_records(plant.workspace, between, dry_run=True)
+    assert forget_records(plant.workspace, between, dry_run=False) == planned
+    assert min(planned.values()) > 0
+    assert sorted(prefect_records(plant, "select id from events")) == sorted(later) != []
+    freed = plant.spawn("gc", "--older-than", 0)["freed"]
+    assert (freed["runs in Prefect"]["items"], freed["events in Prefect"]["items"]) == (2, len(later))
+    for kept in ("flow_run", "log", "artifact", "artifact_collection", "event_resources"):
+        assert prefect_records(plant, f"select 1 from {kept}") == [], kept
 
 
 def test_each_papers_model_is_trained_and_registered(plant):
@@ -80,6 +95,10 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     plant.edit("loading", suffix="[search]\nworkers = 1")
     search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
     process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
+    wait_for(lambda: any(plant.root.glob(".softgauge/scratch/*/kept")))
+    family = psutil.Process(process.pid).children()
+    (port,) = (each.laddr.port for child in family for each in child.net_connections() if each.status == "LISTEN")
+    assert_closed_to_pages(f"http://127.0.0.1:{port}/api/flow_runs/count", f"ws://127.0.0.1:{port}/api/events/in")
     wait_for(lambda: len(list(plant.root.glob(".softgauge/trials/*/*/*.npz"))) >= 2)
     server = psutil.Process(process.pid).children()
     assert server

@@ -2,18 +2,25 @@
 
 import json
 import math
+import tarfile
+from pathlib import Path
 
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
 import pytest
 from mlflow.pyfunc.scoring_server import invocations
+from packaging.requirements import Requirement
 from pandas.testing import assert_frame_equal
+from ruamel.yaml import YAML
 
 import softgauge
+from plant import Plant
 from softgauge import rules
 from softgauge.models.trees import fit_trees
 from softgauge.models.watch import Whole
+from softgauge.registry import pyfunc
+from softgauge.serving import storage
 from softgauge.workspace import Workspace
 
 
@@ -105,6 +112,26 @@ def test_other_candidates_or_another_split_of_the_same_rows_start_a_new_search(c
     assert kept_with(contested, 3, "split.json") != kept_with(contested, 4, "split.json")
     for version in (3, 4):
         assert len(trials_of(contested, version)) == len(kept_with(contested, version, "trials.json")) == 1
+
+
+def test_no_model_asks_the_index_for_softgauge_or_holds_a_uv_projects_files(tmp_path, monkeypatch):
+    with tarfile.open(Path(__file__).parent / "formats/1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    plant = Plant(tmp_path / "plant")
+    models = [file.parent for file in plant.workspace.mlruns.rglob("MLmodel")]
+    assert "softgauge>=" in (models[0] / "requirements.txt").read_text()
+    for folder in (tmp_path, models[0]):
+        for name in ("uv.lock", "pyproject.toml"):
+            (folder / name).write_text("# https://plant:password@index.example/simple")
+    monkeypatch.chdir(tmp_path)
+    pyfunc.wrap(bundle := tmp_path / "bundles/loading-ridge", storage.load(bundle), tmp_path / "new")
+    plant.run("status")
+    for model in [*models, tmp_path / "new"]:
+        assert not [*model.glob("uv.lock"), *model.glob("pyproject.toml")]
+        conda = YAML().load(model / "conda.yaml")["dependencies"][-1]["pip"]
+        for lines in (conda, (model / "requirements.txt").read_text().splitlines()):
+            (own,) = (each for each in map(Requirement, lines) if each.name == "softgauge")
+            assert own.url.startswith("file://")
 
 
 def test_trees_ask_for_one_thread_whatever_openmp_offers():

@@ -8,7 +8,7 @@ import httpx
 
 from browser import needs_browser, open_page
 from common import wait_for
-from unattended import running, schedule
+from unattended import assert_closed_to_pages, running, schedule
 
 
 def keep(page, name):
@@ -43,7 +43,15 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
         page.get_by_text("loading-contest").click()
         page.get_by_text("Passed: ready for approval", exact=True).wait_for()
         page.wait_for_function("document.querySelector('img[alt=predictions]')?.naturalWidth > 0")
-        page.goto(page.get_by_role("link", name="Version 2 in MLflow").get_attribute("href"))
+        tag = {"name": "loading", "version": "2", "key": "approval", "value": "rejected"}
+        with page.expect_response("**/set-tag") as refusal:  # to MLflow, this page is from another port
+            page.evaluate(
+                "([url, tag]) => fetch(url, {method: 'POST', mode: 'no-cors', body: JSON.stringify(tag)})",
+                [f"{up.mlflow}/api/2.0/mlflow/model-versions/set-tag", tag],
+            )
+        assert refusal.value.status == 403
+        link = page.get_by_role("link", name="Version 2 in MLflow").get_attribute("href")
+        page.evaluate("link => { location = link }", link)
         page.get_by_role("button", name="Close").click()  # MLflow's assistant
         page.get_by_role("textbox", name="tag name").fill("approved_by")
         page.get_by_role("textbox", name="tag value").fill("shift lead")
@@ -76,8 +84,10 @@ def test_drift_starts_a_retraining_and_a_killed_worker_holds_no_slot(contested, 
         assert "already runs" in plant.refusal("up")
         listening = {c.laddr.ip for member in up.family() for c in member.net_connections() if c.status == "LISTEN"}
         assert listening == {"127.0.0.1"}
-        foreign = {"Origin": "http://elsewhere.example", "Access-Control-Request-Method": "POST"}
-        assert httpx.options(f"{up.prefect}/api/deployments/", headers=foreign).status_code == 400
+        assert_closed_to_pages(f"{up.prefect}/api/flow_runs/count", f"ws{up.prefect[4:]}/api/events/in")
+        assert_closed_to_pages(f"{up.mlflow}/api/2.0/mlflow/experiments/search")
+        up.switch_off("retrain-btp")
+        up.pause("monitor")
 
         assert plant.spawn("monitor", "loading")[0]["retrain_requested"]
         (triggered,) = wait_for(lambda: up.runs("retrain loading", "RUNNING"))
@@ -89,6 +99,9 @@ def test_drift_starts_a_retraining_and_a_killed_worker_holds_no_slot(contested, 
 
     with running(plant, **webhook[0]) as up:
         assert [run["id"] for run in up.runs("retrain", "CRASHED")] == [triggered["id"]]
+        automations = {each["name"].partition("_")[0]: each["enabled"] for each in up.api("automations/filter")}
+        assert automations == {"retrain-btp": False, "retrain-loading": True, "retrain-stockline": True}
+        assert [each["name"] for each in up.api("deployments/filter") if each["paused"]] == ["monitor"]
         idle = set(up.family())
         up.start("retrain-loading")
         wait_for(lambda: up.runs("retrain", "RUNNING"))

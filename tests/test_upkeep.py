@@ -72,12 +72,6 @@ def test_gc_keeps_the_data_of_versions_that_it_cannot_see_and_of_a_run_under_way
     assert len(contested.table("export", "loading", "--version", 1)) == 4000
 
 
-def test_gc_frees_old_runs_in_prefect(plant):
-    plant.spawn("promote", PREFECT_SERVER_API_AUTH_STRING="admin:as set for `up`")
-    assert plant.spawn("gc", "--older-than", 0)["freed"] == {"runs in Prefect": {"items": 1, "bytes": 0}}
-    assert sql(plant.workspace.state("prefect") / "prefect.db", "SELECT 1 FROM flow_run") == []
-
-
 def overwrite(file, at=200):
     file.chmod(0o644)
     with file.open("rb+") as content:
@@ -157,7 +151,7 @@ def test_status_names_a_champion_whose_files_are_gone_and_a_deleted_run_comes_ba
     assert "are missing" in contested.run("status")["loading"]["problems"][0]
 
 
-def test_an_older_registry_is_left_as_it_is_until_the_user_migrates_it(plant):
+def test_an_older_registry_is_left_as_it_is_until_the_user_migrates_it(plant, monkeypatch):
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config
 
@@ -167,6 +161,13 @@ def test_an_older_registry_is_left_as_it_is_until_the_user_migrates_it(plant):
     plant = Plant(old)
     command.downgrade(_get_alembic_config(plant.workspace.mlflow_uri), "-1")
     before = plant.workspace.mlflow_database.read_bytes()
+    with monkeypatch.context() as patched:
+        team = shutil.copy(plant.workspace.mlflow_database, old.with_name("team.db"))
+        sql(team, "DROP TABLE webhook_events")  # where a table is missing, MLflow migrates unasked
+        patched.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{team}")
+        unmigrated = team.read_bytes()
+        assert "has schema" in plant.run("status", status=1)["error"]
+        assert team.read_bytes() == unmigrated
     with pytest.raises(Fault, match="back the database up"):
         plant.retrain("btp")
     (found,) = plant.run("doctor", status=1)["problems"]
@@ -174,6 +175,17 @@ def test_an_older_registry_is_left_as_it_is_until_the_user_migrates_it(plant):
     assert plant.workspace.mlflow_database.read_bytes() == before
     subprocess.run([sys.executable, "-m", "mlflow", "db", "upgrade", plant.workspace.mlflow_uri], check=True)
     assert plant.run("doctor")["ok"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("0 0 3 * * *", "sixth as seconds"), ("0 3 LW * *", "not a cron line"), ("0 3 31 2 *", "never")]
+)
+def test_a_cron_line_that_prefect_would_misread_is_refused_by_add_and_named_by_doctor(contested, line, cause):
+    (file := contested.workspace.sensor_file("north")).write_text(f'kind = "btp"\n[schedule]\ncron = "{line}"')
+    assert cause in contested.refusal("add", file)
+    if "sixth" in cause:
+        shutil.copy(contested.workspace.suite_file("btp"), contested.workspace.suite_file("north"))
+        assert cause in contested.run("doctor", status=1)["problems"][0]["problem"]
 
 
 def test_a_file_managers_leavings_are_not_data_and_a_path_that_misleads_mlflow_is_refused(plant):

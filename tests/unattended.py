@@ -3,11 +3,14 @@
 import json
 import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import httpx
 import psutil
+import pytest
 from ruamel.yaml import YAML
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from common import free_port, wait_for
 from plant import is_alive
@@ -33,6 +36,10 @@ class Up:
     def pause(self, name):
         """A quick schedule would keep a core busy for the rest of the test."""
         self.api(f"{self._deployment(name)}/pause_deployment")
+
+    def switch_off(self, automation):
+        (found,) = (each for each in self.api("automations/filter") if each["name"].startswith(automation))
+        self._client.patch(f"{self.prefect}/api/automations/{found['id']}", json={"enabled": False}).raise_for_status()
 
     def _deployment(self, name):
         (found,) = self.api("deployments/filter", {"deployments": {"name": {"any_": [name]}}})
@@ -63,6 +70,24 @@ def running(plant, **environment):
             yield Up(process, client)
         finally:
             process.terminate()
+
+
+def assert_closed_to_pages(url, socket_url=None):
+    """`url` takes a POST, and `socket_url` a websocket."""
+    own = httpx.URL(url)
+    for headers, status in (
+        ({"Origin": f"http://127.0.0.1:{own.port}"}, 200),
+        ({"Origin": f"http://127.0.0.1:{own.port + 1}"}, 403),
+        ({"Origin": "http://elsewhere.example"}, 403),
+        ({"Host": f"elsewhere.example:{own.port}"}, 403),
+    ):
+        assert httpx.post(url, json={"max_results": 1}, headers=headers, timeout=60).status_code == status, headers
+        if socket_url and "Origin" in headers:
+            with (
+                pytest.raises(InvalidStatus, match="403") if status == 403 else nullcontext(),
+                connect(socket_url, origin=headers["Origin"], subprotocols=["prefect"], proxy=None),
+            ):
+                pass
 
 
 def schedule(plant, **seconds):

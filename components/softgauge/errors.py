@@ -1,17 +1,17 @@
 """Errors meant for the user: what happened, and what to do about it."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from softgauge.redaction import redacted
 
 
 class SoftgaugeError(Exception):
     exit_status = 1
 
     def __init__(self, headline: str, remedy: str = "") -> None:
-        super().__init__(f"{headline} {remedy}".strip())
-        self.headline = headline
-        self.remedy = remedy
+        self.headline, self.remedy = redacted(headline), redacted(remedy)
+        super().__init__(f"{self.headline} {self.remedy}".strip())
 
 
 class Refused(SoftgaugeError):
@@ -22,11 +22,6 @@ class Refused(SoftgaugeError):
 
 class Fault(SoftgaugeError):
     """Something that should be sound is broken."""
-
-
-def without_logins(text: str) -> str:
-    """For text that may hold an address with a user and a password."""
-    return re.sub(r"//[^/\s]*@", "//", text)
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -1,17 +1,19 @@
 """Turns what the tools raise, when the disk or a server fails under them, into a message that names the cause."""
 
 import shutil
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from softgauge.errors import Fault, Refused, SoftgaugeError, without_logins
+from softgauge.errors import Fault, Refused, SoftgaugeError
+from softgauge.redaction import redacted
 
 FULL_BYTES = 1 << 20
 _RUN_AGAIN = "Nothing that was stored is lost, and the next run carries on."
 _CHECK_STORAGE = "Check that it runs, that the bucket exists, and AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
 _EXTRAS = {
     "all": {
-        "cronsim",
         "dvc",
         "great_expectations",
         "httpx",
@@ -58,9 +60,29 @@ def explained(error: BaseException, folder: Path) -> SoftgaugeError | None:
     for package, (service, remedy) in _SERVICES.items():
         for cause in causes:
             if type(cause).__module__.partition(".")[0] == package:
-                said = without_logins(" ".join(str(cause).split())[:400]).rstrip(".") or type(cause).__name__
+                said = " ".join(redacted(str(cause)).split())[:400].rstrip(".") or type(cause).__name__
                 return Fault(f"{service} failed: {said}.", f"{remedy} {_RUN_AGAIN}")
     return Fault(str(error)) if isinstance(error, OSError) else None
+
+
+@contextmanager
+def redacting_errors() -> Iterator[None]:
+    """For errors that others will print or store. One keeps its type and its causes wherever that is safe."""
+    try:
+        yield
+    except Exception as error:
+        if _shows_secret(error):
+            for cause in _causes(error):
+                cause.args = tuple(redacted(each) if isinstance(each, str) else each for each in cause.args)
+        if not _shows_secret(error):
+            raise
+        known = explained(error, Path()) or Fault(f"{type(error).__name__}: {error}")
+        raise type(known)(known.headline, known.remedy) from None
+
+
+def _shows_secret(error: BaseException) -> bool:
+    shown = "".join([repr(error), *traceback.format_exception(error, limit=0)])
+    return redacted(shown) != shown
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -1,4 +1,4 @@
-"""Switches that keep the tools from calling their makers. Each is read when its tool is first imported."""
+"""Switches that keep the tools from calling their makers, or copying secrets. Most are read on import."""
 
 import os
 
@@ -8,6 +8,8 @@ TELEMETRY_OFF = {
     "GX_ANALYTICS_ENABLED": "false",
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    # Or it copies a uv project's files into each model, with the passwords of its package indexes.
+    "MLFLOW_LOG_UV_FILES": "false",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SKIP_PIP_REQUIREMENTS_CHECK": "true",
     # ONNX Runtime uploads from native code, which no Python-level check would notice.

@@ -1,10 +1,8 @@
 """Makes workspaces, and adds sensors to them."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cronsim import CronSim, CronSimError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
@@ -47,11 +45,6 @@ def init(folder: Path) -> Workspace:
 def add(workspace: Workspace, file: Path) -> Sensor:
     """Add a sensor, or give one that is already in sensors/ its missing suite and its current schedule."""
     sensor = read_sensor_file(file)
-    try:
-        CronSim(sensor.settings.schedule.cron, datetime.now(UTC))
-    except CronSimError as error:
-        raise Refused(f"{file}: schedule.cron {sensor.settings.schedule.cron!r} is not a cron line: {error}.") from None
-
     target, content = workspace.sensor_file(sensor.name), file.read_bytes()
     with workspace.lock("data"):
         replacing = target.exists() and target.read_bytes() != content

@@ -2,7 +2,11 @@
 
 import os
 
-import softgauge  # noqa: F401  Switches telemetry off, before any module here imports Prefect.
+# Importing softgauge switches telemetry off, before any module here imports Prefect.
+from softgauge.redaction import redact_logs, trim_secrets
+
+trim_secrets()
+redact_logs()
 
 # OpenMP's threads wait for each other by spinning. When any other process wants a core, such as another sensor's run,
 # a fit that a second thread makes 1.5 times faster becomes ten times slower. One thread also repeats on any machine.

@@ -15,6 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from softgauge.service.origins import SameOrigin
 from softgauge.workspace import Workspace
 from softgauge_flows.prefect_store import migrating
 
@@ -30,7 +31,6 @@ def serve(workspace: Workspace, listener: int) -> None:
             # Trimming events would lock SQLite just as the first request arrives, which then waits two seconds to
             # retry. "false" still trims them; this is the one job that an embedded server does not run.
             PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED="orphans",
-            PREFECT_SERVER_CORS_ALLOWED_ORIGINS="http://127.0.0.1",  # the default lets in any web page
         )
         import uvicorn
         from prefect.server.api.server import create_app
@@ -41,7 +41,8 @@ def serve(workspace: Workspace, listener: int) -> None:
             runs.update(_SET_STATE.findall(scope.get("path", "")))
             await api(scope, receive, send)
 
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2))
+        config = uvicorn.Config(SameOrigin(app), log_level="warning", lifespan="on", timeout_graceful_shutdown=2)
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listening],), daemon=True)
         thread.start()
         while not server.started:

@@ -13,6 +13,7 @@ from prefect.events import emit_event
 
 from softgauge.failures import explained
 from softgauge.monitoring.cooldown import is_due
+from softgauge.redaction import redacted
 from softgauge.workspace import Workspace
 
 log = logging.getLogger("softgauge")
@@ -24,7 +25,7 @@ WEBHOOK_SECONDS = 5
 
 
 def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
-    event, payload = f"softgauge.{notice}", {"sensor": sensor, "message": message[:4000], **details}
+    event, payload = f"softgauge.{notice}", {"sensor": sensor, "message": redacted(message)[:4000], **details}
     resource = {"prefect.resource.id": f"softgauge.sensor.{sensor}", "prefect.resource.name": sensor}
     emit_event(event, resource, payload=payload)
     # From the environment, and never logged: such an address often holds a secret, and sensor files are shared.
@@ -49,7 +50,7 @@ def for_each_sensor[T](
         try:
             done.append(work(sensor))
         except Exception as error:
-            failures.append(f"{sensor}: {explained(error, workspace.root) or repr(error)}")
+            failures.append(f"{sensor}: {explained(error, workspace.root) or redacted(repr(error))}")
             # These flows run every minute or hour, and must not repeat themselves each time.
             if sensor in workspace.sensors() and is_due(workspace, sensor, f"{flow}-failed", timedelta(hours=24)):
                 notify("run-failed", sensor, failures[-1])

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from functools import cache
+from functools import cache, wraps
 from typing import Any, cast
 from uuid import UUID
 
@@ -22,14 +22,21 @@ from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from softgauge.errors import without_logins
+from softgauge.failures import redacting_errors
+from softgauge.redaction import without_logins
 
 RECORDING_SECONDS = 15
 
 
 def as_task[T](sensor: str, step: Callable[..., T]) -> Task[..., T]:
     """Never cached: its arguments are paths, whose content changes."""
-    return task(task_run_name=f"{sensor}: {step.__name__}", cache_policy=NO_CACHE, persist_result=False)(step)
+
+    @wraps(step)
+    def run(*arguments: Any, **keywords: Any) -> T:
+        with redacting_errors():  # Prefect stores an error's text in the task's state
+            return step(*arguments, **keywords)
+
+    return task(task_run_name=f"{sensor}: {step.__name__}", cache_policy=NO_CACHE, persist_result=False)(run)
 
 
 class Tasks:
@@ -60,8 +67,9 @@ class Tasks:
 @contextmanager
 def recorded_tasks() -> Iterator[Tasks]:
     log_to_prefect()
-    yield (tasks := Tasks())
-    tasks.await_records()
+    with redacting_errors():
+        yield (tasks := Tasks())
+        tasks.await_records()
 
 
 @cache
@@ -74,7 +82,7 @@ def log_to_prefect() -> None:
 
 
 def forget_runs(before: datetime, dry_run: bool) -> int:
-    """Delete the runs that ended earlier, with their tasks, logs and artifacts. Returns how many."""
+    """Delete the runs that ended earlier, with their tasks. Returns how many."""
     old = FlowRunFilter(end_time=FlowRunFilterEndTime(before_=before))
     with get_client(sync_client=True) as client:
         count, body = client.count_flow_runs(flow_run_filter=old), {"flow_runs": old.model_dump(mode="json")}

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import optuna
+import sqlalchemy
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
@@ -19,6 +20,7 @@ from pydantic import BaseModel
 from softgauge.contest.blending import Finished
 from softgauge.contest.fitting import Attempt, Member, typical
 from softgauge.contest.watch import Length
+from softgauge.errors import Fault
 from softgauge.sensor import Candidate, Choice, Range, Space
 from softgauge.shelf import FolderShelf, Shelf, Stocked
 from softgauge.workspace import Workspace
@@ -107,9 +109,26 @@ def searches(workspace: Workspace, sensor: str = "") -> dict[str, list[Stocked]]
     return found
 
 
-@cache
-def _database_storage(url: str) -> RDBStorage:
-    return RDBStorage(url, engine_kwargs={"pool_size": 1, "pool_pre_ping": True})
+def check_database(workspace: Workspace) -> None:
+    if workspace.database:
+        with workspace.lock("optuna"):
+            _open_database(workspace.database.sqlalchemy_url("optuna")).engine.dispose()
+
+
+def _open_database(url: str) -> RDBStorage:
+    # Optuna adds missing tables before it looks at the schema, and those would then stop the upgrade.
+    exists = sqlalchemy.inspect(sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)).has_table("version_info")
+    try:
+        return RDBStorage(url, engine_kwargs={"pool_size": 1, "pool_pre_ping": True}, skip_table_creation=exists)
+    except RuntimeError as error:
+        raise Fault(
+            f"Optuna's tables in the cluster's database have another schema than Optuna {optuna.__version__} needs.",
+            f"If they are older, back the database up and run `optuna storage upgrade --storage '{url}'`. "
+            "If newer, upgrade Optuna.",
+        ) from error
+
+
+_database_storage = cache(_open_database)
 
 
 class Study:

@@ -1,6 +1,7 @@
 """The decisions that people make: approve, reject and roll back."""
 
 import getpass
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from softgauge.registry.records import Event, Identity
 
 LONGEST_REASON = 1000
 LONGEST_NAME = 100
+UNDECIDED = {"pending", "not eligible"}  # what the tag `approval` says after a contest
 
 
 @dataclass(frozen=True)
@@ -88,24 +90,39 @@ def rollback(ledger: Ledger, who: Decider, reason: str = "", to: int | None = No
 def carry_out_requests(ledger: Ledger) -> list[Event]:
     """Act on `approval` tags that were set in the MLflow UI. A refusal is written back to the tag."""
     events = []
+    answered = {event.version: event.action for event in ledger.history.events if not event.contest}
     # Newest first: of two approvals at once, the later model has also beaten the earlier.
     for version, registered in reversed(ledger.versions.items()):
-        request = registered.tags.get("approval", "").strip().lower()
-        standing = ledger.history.standing(version)
-        if request not in {"approved", "rejected"} or (standing and standing.action == request):
+        written = registered.tags.get("approval", "").strip()
+        if (request := written.lower()) in {"", answered.get(version)}:
+            continue
+        standing = ledger.history.standing(version) if version in answered else None
+        if request in ({standing.action} if standing else UNDECIDED):
             continue
         name = registered.tags.get("approved_by", "").strip()[:LONGEST_NAME]
+        if standing and standing.action == "approved" and name == standing.by:
+            name = ""  # the tag shows who approved it, and anyone may be asking now
         who = Decider(name, "self-declared") if name else Decider("unknown", "unknown")
         reason = registered.tags.get("reason", "")[:LONGEST_REASON]
         try:
-            event = (approve if request == "approved" else reject)(ledger, version, who, reason)
+            event = _decision(ledger, version, written)(ledger, version, who, reason)
         except SoftgaugeError as refusal:
-            event = ledger.record("refused", version, warning=refusal.headline, **_signed(who, reason))
+            event = ledger.record("refused", version, warning=str(refusal)[:LONGEST_REASON], **_signed(who, reason))
         if event:
             events.append(event)
         else:  # it serves already, through an alias moved by hand. Left standing, the request would return one day
             ledger.registry.tag(version, {"approval": "moved_by_hand"})
     return events
+
+
+def _decision(ledger: Ledger, version: int, word: str) -> Callable[[Ledger, int, Decider, str], Event | None]:
+    if word.lower() in {"approved", "rejected"}:
+        return approve if word.lower() == "approved" else reject
+    serves = version == ledger.history.champion
+    raise Refused(
+        f"{word[:LONGEST_NAME]!r} is not understood. Set `approval` to `approved` or `rejected`.",
+        f"To take this version out of service, use `softgauge rollback {ledger.sensor}`." * serves,
+    )
 
 
 def _signed(who: Decider, reason: str) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 from collections.abc import Callable
 from functools import cache
@@ -11,9 +12,11 @@ from typing import Any
 import sqlalchemy
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.db.db_types import DATABASE_ENGINES
 
-from softgauge.errors import Fault, Refused, without_logins
+from softgauge.errors import Fault, Refused
 from softgauge.files import written_whole
+from softgauge.redaction import redacted
 from softgauge.registry import moving
 from softgauge.workspace import Workspace
 
@@ -50,8 +53,7 @@ def connect(workspace: Workspace) -> MlflowClient:
             # MLflow cannot finish tables that it left half made.
             with written_whole(workspace.mlflow_database) as draft:
                 _create_tables(f"sqlite:///{draft}", workspace.artifact_uri)
-        if uri == workspace.mlflow_uri or workspace.cluster:
-            _check_schema(uri)
+        _check_schema(uri, is_ours=uri == workspace.mlflow_uri or bool(workspace.cluster))
         if workspace.mlflow_database.exists():
             moving.follow_folder(workspace)
     return _open(uri)
@@ -107,7 +109,7 @@ def _open(uri: str) -> MlflowClient:
         if not uri.startswith("http"):
             raise
         raise Fault(
-            without_logins(f"The MLflow server at {uri} cannot be used: {error.message[:400]}"),
+            f"The MLflow server at {uri} cannot be used: {redacted(error.message)[:400]}",
             "Check that it runs, and that MLFLOW_TRACKING_URI names it.",
         ) from error
     return client
@@ -131,16 +133,23 @@ def _create_tables(uri: str, artifact_uri: str) -> None:
     SqlAlchemyStore(uri, artifact_uri).engine.dispose()
 
 
-def _check_schema(uri: str) -> None:
+def _check_schema(uri: str, is_ours: bool = True) -> None:
     """Before MLflow does: where tables are missing it migrates in place, with no backup, under any other machine."""
-    from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version
+    from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version, _has_mlflow_tables
 
-    if uri in _checked:
+    if uri in _checked or re.split("[+:]", uri)[0] not in DATABASE_ENGINES:
         return
     try:
-        found, needed = _get_schema_version(moving.engine(uri)), _get_latest_schema_revision()
+        engine = moving.engine(uri)
+        is_unmade = engine.name == "sqlite" and not Path(engine.url.database or "").parent.exists()
+        if not is_ours and (is_unmade or not _has_mlflow_tables(engine)):
+            return  # a new database, in which MLflow has nothing to migrate
+        found, needed = _get_schema_version(engine), _get_latest_schema_revision()
     except sqlalchemy.exc.DatabaseError as error:
-        raise Fault(f"MLflow's database cannot be read: {error.orig}.", "Restore it from a backup.") from error
+        remedy = (
+            "Restore it from a backup." if is_ours else "Check that MLFLOW_TRACKING_URI names it, and that it runs."
+        )
+        raise Fault(f"MLflow's database cannot be read: {error.orig}.", remedy) from error
     if found != needed:
         raise Fault(
             f"MLflow's database has schema {found}, and the installed MLflow needs {needed}.",
@@ -157,10 +166,10 @@ def _join_cluster(workspace: Workspace, uri: str) -> None:
     assert workspace.database is not None
     own, name = workspace.mlflow_database, f"{socket.gethostname()}:{workspace.root}".encode()
     founder = workspace.shelf.get(_FOUNDER)
+    if own.exists():
+        _check_schema(workspace.mlflow_uri)
     if founder is None and (workspace.shelf.get(_FOUNDING) or not _get_schema_version(moving.engine(uri))):
         workspace.shelf.put(_FOUNDING, name)
-        if own.exists():
-            _check_schema(workspace.mlflow_uri)
         workspace.database.empty("mlflow")  # of what an interrupted attempt left
         _create_tables(uri, workspace.cluster.artifact_uri)
         if own.exists():

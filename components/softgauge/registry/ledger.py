@@ -1,13 +1,15 @@
 """Keeps a sensor's aliases and its history in agreement. Every change to either goes through here, under one lock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
 from softgauge.errors import Fault
+from softgauge.registry import descriptions, requirements
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
 from softgauge.registry.versions import BUNDLE, Registry
@@ -86,6 +88,17 @@ class Ledger:
         needed = {self.challenger, *(event.champion for event in self.history.lineage()[-2:])}
         for number in self.versions.keys() & needed:
             self.registry.undelete_run(number)
+        self._tidy()
+
+    def _tidy(self) -> None:
+        """No decision waits for this: on a full disk, or with a login that only reads, a later run does it."""
+        shelf, mended = self.registry.workspace.shelf, f"requirements-mended/{self.sensor}"
+        with suppress(OSError, MlflowException):
+            descriptions.update(self.registry, self.history, self.versions)
+            if self.versions and shelf.get(mended) is None:
+                for version in filter(lambda each: each.tags.get("sensor") == self.sensor, self.versions.values()):
+                    requirements.mend(self.registry, version)
+                shelf.put(mended, b"")
 
     def objection(self, version: int) -> str:
         """Why this version should not become the champion, or ""."""
@@ -123,6 +136,7 @@ class Ledger:
         self.registry.workspace.confirm_locks()
         with history.recording(event):
             self._carry_out(event)
+        self._tidy()
         return event
 
     def _carry_out(self, event: Event) -> None:
@@ -135,9 +149,13 @@ class Ledger:
             return
         if event.contest:  # the number exists only now, and the pyfunc reports it with each prediction
             self.registry.client.log_text(event.contest.run_id, str(event.version), f"{BUNDLE}/version.txt")
-        else:
-            # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
-            tags = {"approval": event.action, "approval_note": event.warning or event.reason}
-            self.registry.tag(event.version, tags | ({"approved_by": event.by} if event.action == "approved" else {}))
-            # Left there, this decision's name and reason would sign the next one.
-            self.registry.untag(event.version, ["reason"] if event.action == "approved" else ["reason", "approved_by"])
+            return
+        # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
+        note, decided = event.warning or event.reason, event
+        if event.action == "refused" and (standing := self.history.standing(event.version)):
+            note += f" It remains {standing.action.replace('_', ' ')} by {standing.by}. {standing.reason}".rstrip()
+            decided = standing
+        signed = {"approved_by": decided.by} if decided.action == "approved" else {}
+        self.registry.tag(event.version, {"approval": event.action, "approval_note": note, **signed})
+        # Left there, this decision's name and reason would sign the next one.
+        self.registry.untag(event.version, ["reason"] if signed else ["reason", "approved_by"])

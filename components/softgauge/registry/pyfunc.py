@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from softgauge import __version__
+from softgauge.registry.requirements import own_requirement
 from softgauge.serving import storage
 from softgauge.serving.predictor import Predictor
 
@@ -28,7 +28,7 @@ def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
             loader_module=__name__,
             data_path=str(bundle),
             signature=signature,
-            pip_requirements=[f"softgauge>={__version__}"],
+            pip_requirements=own_requirement(),
         )
 
 

@@ -1,30 +1,25 @@
 """Who may ask, and how much."""
 
 import hmac
-import ipaddress
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from softgauge.service.metrics import Metrics
+from softgauge.service.origins import SameOrigin
+from softgauge.service.origins import is_loopback as is_loopback
 
 MOST_BYTES = 16 << 20
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")  # they tell nothing of the plant
 DOCS_FILES = "/docs-files"
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 class Guard:
     def __init__(self, app: ASGIApp, token: str | None, metrics: Metrics) -> None:
         self._app, self._token, self._metrics = app, token, metrics
+        # With a token, clients may call this machine what they like: a page that borrows a name still lacks the token.
+        self._guarded = SameOrigin(self._admit, names=None if token else ())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def counting(message: Message) -> None:
@@ -32,16 +27,15 @@ class Guard:
                 self._metrics.requests.labels(message["status"]).inc()
             await send(message)
 
+        await self._guarded(scope, receive, counting)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, counting)
+        await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         headers = Headers(scope=scope)
-        if self._token is None:
-            # A web page can aim the browser of whoever sits at this machine here, under a name of its own.
-            if not all(_is_local(address) for address in ["//" + headers.get("host", ""), *headers.getlist("origin")]):
-                return JSONResponse({"error": "Without a token, only localhost may be asked for."}, 403)
-        elif scope["path"] not in OPEN_PATHS and not scope["path"].startswith(DOCS_FILES + "/"):
+        if self._token and scope["path"] not in OPEN_PATHS and not scope["path"].startswith(DOCS_FILES + "/"):
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode("latin-1"), self._token.encode()):
                 error = {"error": "Send the token as 'Authorization: Bearer TOKEN'."}
@@ -51,10 +45,3 @@ class Guard:
         if int(headers.get("content-length", 0)) > MOST_BYTES:
             return JSONResponse({"error": f"A request may have at most {MOST_BYTES >> 20} MB."}, 413)
         return None
-
-
-def _is_local(address: str) -> bool:
-    try:
-        return is_loopback(urlsplit(address).hostname or "")
-    except ValueError:
-        return False

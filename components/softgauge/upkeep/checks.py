@@ -54,6 +54,8 @@ class Examination:
         ):
             return False
         self.check("data", self._data)
+        if self.workspace.cluster:
+            self.check("Optuna database", self._trials)
         has_registry = self.check("MLflow database", self._registry)
         for sensor in self.workspace.sensors():
             self.check(f"{sensor}: settings", partial(self._settings, sensor))
@@ -101,6 +103,11 @@ class Examination:
         if self.workspace.mlflow_database.exists():
             check_sqlite(self.workspace.mlflow_database, "Restore mlruns/ from a backup.")
         connect(self.workspace)
+
+    def _trials(self) -> None:
+        from softgauge.contest.studies import check_database
+
+        check_database(self.workspace)
 
     def _settings(self, sensor: str) -> None:
         read_sensor(self.workspace, sensor)

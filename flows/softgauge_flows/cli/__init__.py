@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from softgauge.errors import SoftgaugeError
-from softgauge.failures import explained
+from softgauge.failures import explained, redacting_errors
 from softgauge_flows.cli.answer import Answer
 from softgauge_flows.cli.arguments import build_parser
 
@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     _show_progress()
     module, _, handler = arguments.handler.partition(".")
     try:
-        with redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the JSON
+        with redacting_errors(), redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the JSON
             answer = getattr(import_module(f"{__name__}.{module}"), handler)(arguments)
     except Exception as error:
         root = getattr(arguments, "workspace", None) or os.environ.get("SOFTGAUGE_WORKSPACE") or "."

@@ -9,6 +9,7 @@ from softgauge import drafting, scaffold
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
 from softgauge_flows.cli.answer import Answer, workspace_of
+from softgauge_flows.cron import check_schedule
 
 
 def init(arguments: Namespace) -> Answer:
@@ -42,6 +43,7 @@ def draft(arguments: Namespace) -> Answer:
 
 def add(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
+    check_schedule(workspace, arguments.file)
     sensor = scaffold.add(workspace, arguments.file)
     suite = workspace.suite_file(sensor.name)
     text = (

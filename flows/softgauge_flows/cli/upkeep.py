@@ -19,10 +19,12 @@ def gc(arguments: Namespace) -> Answer:
     # A server in PREFECT_API_URL may hold other plants' runs, and is its owner's to clean.
     if prefect_store.migrated_to(workspace) and not os.environ.get("PREFECT_API_URL"):
         with prefect_api(workspace):
+            from softgauge_flows.prefect_records import forget_records
             from softgauge_flows.runtime import forget_runs
 
             before = datetime.fromtimestamp(sweep.before, UTC)
             sweep.items["runs in Prefect"] = forget_runs(before, arguments.dry_run)
+            sweep.items.update(forget_records(workspace, before, arguments.dry_run))
     freed = {kind: {"items": count, "bytes": sweep.bytes[kind]} for kind, count in sweep.items.items() if count}
     rows = [[kind, f"{found['items']:,}", found["bytes"] / 1e6 or None] for kind, found in freed.items()]
     heading = "would free" if arguments.dry_run else "freed"
@@ -34,10 +36,14 @@ def gc(arguments: Namespace) -> Answer:
 
 def doctor(arguments: Namespace) -> Answer:
     from softgauge.upkeep.checks import Examination
+    from softgauge_flows.cron import check_schedule
 
     workspace = workspace_of(arguments)
     examination = Examination(workspace)
     if examination.run():
+        for sensor in workspace.sensors():
+            if not examination.checks[name := f"{sensor}: settings"]:
+                examination.check(name, partial(check_schedule, workspace, workspace.sensor_file(sensor)))
         examination.check("Prefect database", partial(prefect_store.check, workspace))
         if workspace.cluster and workspace.cluster.scheduler:
             from softgauge_flows.fan_out import check_workers

@@ -6,6 +6,8 @@ import secrets
 import socket
 import sys
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 from softgauge.errors import Refused
@@ -65,6 +67,7 @@ class Plan:
     def environment(self) -> dict[str, str]:
         inherited = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
         login = {"PREFECT_API_AUTH_STRING": os.environ[PREFECT_LOGIN]} if os.environ.get(PREFECT_LOGIN) else {}
+        mlflow_names = self._names(self.mlflow_port)
         return {
             "MLFLOW_FLASK_SERVER_SECRET_KEY": secrets.token_hex(32),
             "PREFECT_WORKER_QUERY_SECONDS": "3",
@@ -76,17 +79,20 @@ class Plan:
             **login,
             "PREFECT_API_URL": self.api,
             "PREFECT_SERVER_UI_API_URL": "/api",
-            # The default lets any web page that the user opens create a deployment, and so run a program.
-            "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self._origins(self.prefect_port),
-            # With its job runner and four web workers, MLflow takes 2.6 GB.
+            # MLflow's own check would refuse the public name.
+            "MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(mlflow_names),
+            "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": ",".join(f"http://{name}" for name in mlflow_names),
+            # Neither is of use here, and both take memory.
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "SOFTGAUGE_WORKSPACE": str(self.workspace.root),
             "SOFTGAUGE_MLFLOW_UI": self.address(self.mlflow_port, public=True),
         }
 
-    def prefect_server(self) -> list[str]:
-        return _module("prefect", "server", "start", "--host", self.host, "--port", str(self.prefect_port))
+    def server(self, which: Literal["prefect", "mlflow"]) -> list[str]:
+        port = self.prefect_port if which == "prefect" else self.mlflow_port
+        names = [self.public_name] if self.public_name else []
+        return _module("softgauge_flows.services.servers", which, self.host, str(port), *names)
 
     def worker(self) -> list[str]:
         # The worker makes the pool: `prefect work-pool create` would have the server call GitHub.
@@ -94,36 +100,13 @@ class Plan:
             "prefect", "worker", "start", "--pool", WORK_POOL, "--type", "process", "--install-policy", "never"
         )
 
-    def deploy(self) -> list[str]:
-        return _module("prefect", "--no-prompt", "deploy", "--all")
-
-    def open_registry(self) -> list[str]:
-        """Creates MLflow's tables, and follows a moved workspace, before the server reads them."""
-        return _module("softgauge_flows", "status")
-
-    def mlflow_server(self) -> list[str]:
-        database = self.workspace.database
-        options = {
-            "--host": self.host,
-            "--port": str(self.mlflow_port),
-            "--workers": "1",
-            "--backend-store-uri": database.sqlalchemy_url("mlflow") if database else self.workspace.mlflow_uri,
-            "--default-artifact-root": (self.workspace.cluster or self.workspace).artifact_uri,
-            "--allowed-hosts": ",".join(self._names(self.mlflow_port)),
-            "--cors-allowed-origins": self._origins(self.mlflow_port),
-        }
-        login = ["--app-name", "basic-auth"] if os.environ.get(MLFLOW_LOGIN) else []
-        return _module(
-            "mlflow", "server", "--no-serve-artifacts", *(part for pair in options.items() for part in pair), *login
-        )
+    def deploy(self, file: Path) -> list[str]:
+        return _module("prefect", "--no-prompt", "deploy", "--all", "--prefect-file", str(file))
 
     def _names(self, port: int) -> list[str]:
         return [
             f"{name}:{port}" for name in dict.fromkeys([self.host, "127.0.0.1", "localhost", self.public_name]) if name
         ]
-
-    def _origins(self, port: int) -> str:
-        return ",".join(f"http://{name}" for name in self._names(port))
 
 
 def _module(*arguments: str) -> list[str]:

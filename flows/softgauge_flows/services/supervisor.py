@@ -16,6 +16,7 @@ from softgauge.errors import Refused
 from softgauge.workspace import WORK_POOL
 from softgauge_flows.embedded import PREFECT_LOGIN, serving_file
 from softgauge_flows.prefect_store import migrating
+from softgauge_flows.services.automations import deployments_to_deploy
 from softgauge_flows.services.plan import Plan
 from softgauge_flows.services.processes import Processes
 
@@ -91,16 +92,15 @@ def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
     workspace = plan.workspace
     log.info("Starting Prefect and MLflow. Their logs are in %s", workspace.state("logs"))
     with migrating(workspace):
-        processes.start("prefect", plan.prefect_server(), workspace.root)
-        processes.run("registry", plan.open_registry(), workspace.root)
-        processes.start("mlflow", plan.mlflow_server(), workspace.mlruns)  # where it keeps its users' file
+        processes.start("prefect", plan.server("prefect"), workspace.root)
+        processes.start("mlflow", plan.server("mlflow"), workspace.root)
         processes.wait_until("Prefect", answers("/health"))
+    processes.wait_until("MLflow", answers(f"{plan.address(plan.mlflow_port)}/health"))
     _end_abandoned_runs(client)
     _drop_missed_runs(client)
     processes.start("worker", plan.worker(), workspace.root)
     processes.wait_until("The worker", answers(f"/work_pools/{WORK_POOL}"))
-    processes.run("deploy", plan.deploy(), workspace.root)
-    processes.wait_until("MLflow", answers(f"{plan.address(plan.mlflow_port)}/health"))
+    processes.run("deploy", plan.deploy(deployments_to_deploy(workspace, client)), workspace.root)
 
 
 def _pool_runs(client: httpx.Client, states: list[str], **more: Any) -> list[dict[str, Any]]:

@@ -1,0 +1,45 @@
+"""What a model asks pip for. The bare name `softgauge` would install whatever holds that name on the package index."""
+
+import json
+import re
+from importlib.metadata import distributions
+from typing import Any
+
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from softgauge.redaction import without_logins
+from softgauge.registry.connection import unless_missing
+from softgauge.registry.versions import MODEL, Registry
+
+_BY_NAME = re.compile(r"^( *- )?softgauge>=\S*\n?", re.MULTILINE)
+_UV_FILES = {"pyproject.toml", "uv.lock"}  # they may hold the password of an index
+
+
+def own_requirement() -> list[str]:
+    """The checkout, wheel or repository that this softgauge was installed from (PEP 610), if known."""
+    installed = next(iter(distributions(name="softgauge")), None)
+    if not (record := installed and installed.read_text("direct_url.json")):
+        return []
+    origin = json.loads(record)
+    url = without_logins(origin["url"])
+    if repository := origin.get("vcs_info"):
+        url = f"{repository['vcs']}+{url}@{repository['commit_id']}"
+    return [f"softgauge @ {url}" + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")]
+
+
+def mend(registry: Registry, version: Any) -> None:
+    """For a stored model that asks for softgauge by name, or holds the files of the uv project around it."""
+    if (found := unless_missing(lambda: registry.client.get_run(version.run_id))) is None:
+        return
+    run = found.info
+    stored = get_artifact_repository(run.artifact_uri, tracking_uri=registry.client.tracking_uri)
+    for path in [file.path for file in stored.list_artifacts(MODEL)]:
+        name = path.rpartition("/")[2]
+        if name in _UV_FILES:
+            stored.delete_artifacts(path)
+        elif name in {"requirements.txt", "conda.yaml"}:
+            with registry.artifact(int(version.version), path) as file:
+                written = file.read_text(encoding="utf-8")
+            text = _BY_NAME.sub(lambda line: "".join(f"{line[1] or ''}{each}\n" for each in own_requirement()), written)
+            if text != written:
+                registry.client.log_text(run.run_id, text, path)
