@@ -140,6 +140,8 @@ def _loads(ledger: Ledger, version: int) -> bool:
 def _prove_loads(ledger: Ledger, version: int, consequence: str) -> None:
     try:
         ledger.registry.predictor(version)
+    except Refused as refusal:  # it loads, but not as this sensor
+        raise Refused(f"Version {version} {consequence}. {refusal.headline}", refusal.remedy) from refusal
     except SoftgaugeError as error:
         raise Refused(
             f"Version {version} does not load, so it {consequence}. {error.headline}", error.remedy

@@ -17,6 +17,8 @@ from softgauge.errors import Fault, SoftgaugeError, name_some
 from softgauge.failures import explained
 from softgauge.registry.connection import connect
 from softgauge.registry.ledger import Ledger, open_ledger
+from softgauge.serving.in_service import OtherQuantity
+from softgauge.upkeep import orphans
 from softgauge.workspace import Workspace
 
 LEAST_FREE_BYTES = 1 << 30
@@ -57,6 +59,9 @@ class Examination:
         if self.workspace.cluster:
             self.check("Optuna database", self._trials)
         has_registry = self.check("MLflow database", self._registry)
+        self.check("orphaned data", partial(orphans.orphaned_data, self.workspace))
+        if has_registry:
+            self.check("orphaned models", partial(orphans.orphaned_models, self.workspace))
         for sensor in self.workspace.sensors():
             self.check(f"{sensor}: settings", partial(self._settings, sensor))
             if has_registry:
@@ -125,7 +130,7 @@ class Examination:
 
     def _bundle(self, ledger: Ledger, version: int) -> Faults:
         try:
-            ledger.registry.predictor(version)
+            ledger.registry.stored_predictor(version)
         except Fault as fault:
             way_out = {
                 ledger.history.champion: f", or run `softgauge rollback {ledger.sensor}`",
@@ -133,6 +138,12 @@ class Examination:
             }.get(version, ", or delete that version in MLflow if you will never return to it")
             home = ledger.registry.version(version).source.removeprefix("file://")
             yield Fault(fault.headline, fault.remedy or f"Restore {home} from a backup{way_out}.")
+        else:
+            if version == ledger.history.champion and not self.checks[f"{ledger.sensor}: settings"]:
+                try:
+                    ledger.registry.require_same_quantity(version)
+                except OtherQuantity as refusal:
+                    yield refusal
 
     def _snapshot(self, sensor: str, version: int, data_version: str) -> Faults:
         """Recalling it restores any file that DVC's cache still has."""

@@ -6,8 +6,10 @@ from argparse import Namespace
 from typing import Any
 
 from softgauge import drafting, scaffold
+from softgauge.catalog import read_sensor_file
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
+from softgauge.upkeep import orphans
 from softgauge_flows.cli.answer import Answer, workspace_of
 from softgauge_flows.cron import check_schedule
 
@@ -43,11 +45,20 @@ def draft(arguments: Namespace) -> Answer:
 
 def add(arguments: Namespace) -> Answer:
     workspace = workspace_of(arguments)
+    sensor = read_sensor_file(arguments.file)
     check_schedule(workspace, arguments.file)
-    sensor = scaffold.add(workspace, arguments.file)
-    suite = workspace.suite_file(sensor.name)
-    text = (
-        f"Added the {sensor.settings.kind} sensor {sensor.name}. Its limits are in {suite}.\n"
-        f"Next: softgauge ingest {sensor.name} FILE"
-    )
-    return Answer({"sensor": sensor.name, "kind": sensor.settings.kind, "suite": str(suite)}, text)
+    target, suite = workspace.sensor_file(sensor.name), workspace.suite_file(sensor.name)
+    warnings = orphans.conflicts(workspace, sensor)
+    if warnings and not target.exists():
+        raise Refused(
+            f"The name {sensor.name!r} still has an earlier sensor's data or models. {' '.join(warnings)}",
+            f"Choose another name. To take them over all the same, copy the file to {target} and add that.",
+        )
+    scaffold.add(workspace, arguments.file)
+    lines = [
+        f"Added the {sensor.settings.kind} sensor {sensor.name}. Its limits are in {suite}.",
+        *(f"Warning: {warning}" for warning in warnings),
+        f"Next: softgauge ingest {sensor.name} FILE",
+    ]
+    data = {"sensor": sensor.name, "kind": sensor.settings.kind, "suite": str(suite), "warnings": warnings}
+    return Answer(data, "\n".join(lines))
