@@ -1,11 +1,11 @@
 import logging
 import os
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from common import free_port
 from softgauge.errors import Fault
 from softgauge.failures import redacting_errors
 from softgauge.redaction import redacted, trim_secrets
@@ -44,27 +44,29 @@ def test_logs_and_errors_hold_no_secret_and_a_windows_line_end_is_dropped(monkey
     assert os.environ["SOFTGAUGE_INFLUXDB_TOKEN"] == TOKEN
 
 
-def test_a_token_that_no_header_can_hold_is_in_none_of_prefects_records(plant, webhook):
-    server = f'[influxdb]\nurl = "http://127.0.0.1:{free_port()}"\ndatabase = "plant"\nmeasurements = ["sinter"]'
-    plant.edit("btp", suffix=server)
-    said = plant.spawn("monitor", "btp", status=1, SOFTGAUGE_INFLUXDB_TOKEN=f"{TOKEN}\rmore\r", **webhook[0])
+@contextmanager
+def answering(answer):
+    class Handler(BaseHTTPRequestHandler):
+        do_GET = do_POST = answer
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_token_that_a_librarys_error_quotes_is_in_none_of_prefects_records(plant, webhook):
+    with answering(lambda request: request.wfile.write(f"{request.headers['Authorization']}\r\n".encode())) as echo:
+        plant.edit("btp", suffix=f'[influxdb]\nurl = "http://{echo}"\ndatabase = "plant"\nmeasurements = ["sinter"]')
+        said = plant.spawn("monitor", "btp", status=1, SOFTGAUGE_INFLUXDB_TOKEN=f"{TOKEN}\r", **webhook[0])
     assert "InfluxDB" in webhook[1][0]["message"]
     stored = b"".join(file.read_bytes() for file in plant.workspace.state().rglob("*") if file.is_file())
-    assert b"Traceback" in stored
+    assert b"BadStatusLine: Token ***" in stored
     assert TOKEN not in f"{said} {webhook[1]} {stored}"
 
 
 def test_a_password_in_prefects_address_is_not_printed_with_a_401(plant):
-    class Locked(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(401)
-
-        do_POST = do_GET
-
-    with HTTPServer(("127.0.0.1", 0), Locked) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        where = f"127.0.0.1:{server.server_port}/api"
-        environment = {"PREFECT_API_URL": f"http://admin:hunter22@{where}", "PREFECT_HOME": str(plant.root)}
+    with answering(lambda request: request.send_error(401)) as locked:
+        environment = {"PREFECT_API_URL": f"http://admin:hunter22@{locked}/api", "PREFECT_HOME": str(plant.root)}
         said = plant.spawn("promote", status=1, **environment)["error"]
-        server.shutdown()
-    assert ("401" in said, where in said, "hunter22" in said) == (True, True, False)
+    assert ("401" in said, locked in said, "hunter22" in said) == (True, True, False)
