@@ -1,4 +1,4 @@
-"""Strikes ingest, retrain, approve and rollback at each of their writes, and at random moments.
+"""Strikes ingest and its undo, retrain, approve and rollback at each of their writes, and at random moments.
 
 cd benchmarks && python -m faults [--sample N] [--seed N] [--jobs N] [--only TEXT]
 """

@@ -10,6 +10,7 @@ import psutil
 from filelock import FileLock
 
 import softgauge
+from softgauge.data.partitions import partitions
 from softgauge.registry.versions import Registry
 from softgauge.workspace import Workspace
 
@@ -33,7 +34,7 @@ def nothing_is_left_running(root):
 
 def rows(root):
     """Every stored row's time and label, unmerged, so that one stored twice shows twice."""
-    files = sorted(root.glob(f"data/{SENSOR}/*/*.parquet"))
+    files = [partition.file for partition in partitions(Workspace(root), SENSOR)]
     return [
         row
         for file in files

@@ -62,6 +62,8 @@ def build(folder):
     scene("retrain", "retrain", SENSOR)
     scene("approve", "approve", SENSOR, 2)
     scene("rollback", "rollback", SENSOR)
+    scene("undo", "ingest", SENSOR, "--undo", 1)  # the second export repeated 500 of its rows
+    assert len(scenes[6].rows) == 6500
     assert [(len(each.rows), each.champion) for each in scenes[1::2]] == [(4000, 1), (10_000, 1), (10_000, 1)]
     assert scenes[4].champion == 2
     return scenes
@@ -87,7 +89,8 @@ def strike(scene, blow, disk, notes):
     assert history == scene.history[: len(history)]
     assert struck.status or history == scene.history, "it reported success"
     if scene.name != "rollback" or history != scene.history:  # a second rollback would be another decision
-        assert (again := run(scene.command, root, notes)).status == 0, again.said
+        again = run(scene.command, root, notes)
+        assert again.status == 0 or "already undone" in again.said, again.said
         promises.nothing_is_left_running(root)
 
     assert promises.rows(root) == scene.rows

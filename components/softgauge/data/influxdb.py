@@ -56,12 +56,14 @@ def pull(
 
 def _resume_at(journal: Journal, sensor: Sensor, server: InfluxDb, name: str) -> pd.Timestamp | None:
     """Early enough for the values that had not reached the server at the last pull: a label takes its delay."""
+    start = sensor.settings.instant(server.start) if server.start else None
     if not journal.stored:
-        return sensor.settings.instant(server.start) if server.start else None
+        return start
     # Where the last pull ended, since a file may have brought later rows of other columns.
     pulled = [pd.Timestamp(export.last) for export in journal.exports if export.name == name]
     reached = min(max(pulled) if pulled else partitions.newest_time(journal.stored), pd.Timestamp.now("UTC"))
-    return reached - duration(server.overlap) - pd.Timedelta(seconds=sensor.kind.label_delay_s or 0)
+    since = reached - duration(server.overlap) - pd.Timedelta(seconds=sensor.kind.label_delay_s or 0)
+    return max(since, start or since)
 
 
 def _query(server: InfluxDb, since: int) -> Iterator[dict[str, Any]]:

@@ -113,7 +113,8 @@ def _chosen(journal: Journal, sensor: str, number: int | None) -> Entry:
 
 def _restore(journal: Journal, gone: list[Partition], later: list[Entry], layout: Layout, draft: Draft) -> None:
     """Later ingests did not store the values that they found stored. Store for each what it now lacks."""
-    left = [part for part in journal.stored if part not in gone]
+    owners = {part.owner for part in gone}
+    left = [part for part in journal.stored if part.owner not in owners]
     for entry in later:
         if not any(part.role in {partitions.REPEATED, partitions.HELD} for part in entry.parts):
             continue
