@@ -4,6 +4,7 @@ python benchmarks/drift.py [--data FOLDER] [--runs N]
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,28 +13,33 @@ from scipy.stats import ks_2samp
 
 from common import print_table
 from softgauge.kinds.simulation import wander
-from softgauge.monitoring.shift import drifted_inputs, error_has_grown, new_bias
+from softgauge.monitoring.shift import drifted_inputs, error_has_grown, low_coverage, new_bias
 from softgauge.settings import Monitor
 
 WINDOW = 200  # a forecast's default
+LAB_WINDOW, FEWEST_LABELS = 60, 15  # an estimate's default, and the part of it from which errors are judged
 REFERENCE = 4000
 
 
-def errors_alarm(reference, recent):
-    tolerance = Monitor().tolerance
-    return error_has_grown(reference**2, recent**2, WINDOW, tolerance) or bool(
-        new_bias(reference, recent, WINDOW, tolerance)
+def errors_alarm(reference, recent, window=WINDOW):
+    """The interval is the one that holds 90 % of the reference's errors."""
+    tolerance, filled = Monitor().tolerance, min(window, len(recent))
+    missed = np.abs(recent) > np.quantile(np.abs(reference), 0.9)
+    return (
+        error_has_grown(reference**2, recent**2, filled, tolerance)
+        or bool(new_bias(reference, recent, window, tolerance))
+        or low_coverage(reference**2, missed, filled) is not None
     )
 
 
-def ours(reference, recent):
-    return bool(drifted_inputs(dict(enumerate(reference.T)), dict(enumerate(recent.T)), WINDOW))
+def ours(reference, recent, window=WINDOW):
+    return bool(drifted_inputs(dict(enumerate(reference.T)), dict(enumerate(recent.T)), window))
 
 
-def error_false_alarms(memory, runs):
-    """With a contest of 800 rows as the reference."""
+def error_false_alarms(memory, runs, contest=800, new=6 * WINDOW, window=WINDOW):
     random = np.random.default_rng(0)
-    return np.mean([errors_alarm(*np.split(wander(random, 800 + 6 * WINDOW, memory), [800])) for _ in range(runs)])
+    drawn = (np.split(wander(random, contest + new, memory), [contest]) for _ in range(runs))
+    return np.mean([errors_alarm(*errors, window) for errors in drawn])
 
 
 def kolmogorov_smirnov(reference, recent):
@@ -75,8 +81,15 @@ def main():
     cases = [(memory, inputs) for memory in (0, 0.9, 0.97) for inputs in (1, 10)]
     rows = [[*case, *(f"{rate:.1%}" for rate in alarm_rates(*case, arguments.runs).T.ravel())] for case in cases]
     print_table(["AR(1)", "inputs", "false alarms", "KS's", "2σ caught", "KS"], rows)
-    rates = [[memory, f"{error_false_alarms(memory, arguments.runs):.1%}"] for memory in (0, 0.9, 0.97)]
-    print_table(["AR(1)", "false alarms on the errors"], rates)
+    short = [partial(ours, window=LAB_WINDOW)]
+    rows = [[*case, f"{alarm_rates(*case, arguments.runs, short)[0, 0]:.1%}"] for case in cases]
+    print_table(["AR(1)", "inputs", f"false alarms with windows of {LAB_WINDOW}"], rows)
+    sizes = {"false alarms on the errors": (), f"on the first {FEWEST_LABELS} labels": (100, FEWEST_LABELS, LAB_WINDOW)}
+    rates = [
+        [memory, *(f"{error_false_alarms(memory, arguments.runs, *size):.1%}" for size in sizes.values())]
+        for memory in (0, 0.9, 0.97)
+    ]
+    print_table(["AR(1)", *sizes], rates)
     if arguments.data:
         alarms = gas_turbine(arguments.data)
         print(f"Gas turbine, 2014: alarms in {sum(alarms)} of {len(alarms)} windows:", "".join(".!"[a] for a in alarms))

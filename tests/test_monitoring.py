@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from common import free_port
 from drift import alarm_rates, error_false_alarms, gas_turbine, ours
-from plant import SHARED, needs_real_data
+from plant import SHARED, Plant, needs_real_data
 from softgauge import inbox
 from softgauge.catalog import read_sensor
 from softgauge.monitoring.health import check
@@ -25,11 +26,17 @@ def test_the_gas_turbines_fall_in_nox_is_caught():
     assert any(gas_turbine(SHARED / "data")[:6])
 
 
-@pytest.fixture
-def strand(plant):
+@pytest.fixture(scope="module")
+def _strand(tmp_path_factory):
+    plant = Plant.new(tmp_path_factory.mktemp("strand") / "plant")
     plant.feed("btp", rows=2000)
     plant.run("approve", "btp", plant.retrain("btp").version)
     return plant
+
+
+@pytest.fixture
+def strand(_strand, tmp_path):
+    return Plant(shutil.copytree(_strand.root, tmp_path / "plant"))
 
 
 def findings(plant, sensor):

@@ -9,7 +9,8 @@ from prefect.states import Completed, Failed
 from softgauge.catalog import read_sensor
 from softgauge.errors import Fault
 from softgauge.monitoring.cooldown import is_due
-from softgauge.monitoring.health import Health, check
+from softgauge.monitoring.findings import Health, Trouble
+from softgauge.monitoring.health import check
 from softgauge.retraining.report import render
 from softgauge.settings import duration
 from softgauge.workspace import Workspace
@@ -19,16 +20,16 @@ from softgauge_flows.runtime import named_for_sensors, recorded_tasks, show
 
 log = logging.getLogger("softgauge")
 
-_NOTICES: dict[Notice, set[str]] = {
-    "drift": {"error", "drift"},
-    "dead-input": {"dead-input"},
-    "stale-data": {"stale-data"},
+_NOTICES: dict[Notice, set[Trouble]] = {
+    "drift": {"error", "coverage", "drift", "wrong-target"},
+    "dead-input": {"dead-input", "no-estimate", "degraded"},
+    "stale-data": {"stale-data", "silent-lab"},
 }
 
 
 @flow(flow_run_name=named_for_sensors("monitor"), persist_result=False, on_crashed=[on_crash])
 def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
-    """Ingest the inbox, then report each champion's error, input drift, dead inputs and stale data."""
+    """Ingest the inbox, then judge each champion's answers, inputs and labels."""
     root = Workspace.find(workspace)
     with recorded_tasks() as tasks:
 
@@ -47,12 +48,14 @@ def examine(workspace: str, sensor: str) -> Health:
     cool_down = duration(read_sensor(root, sensor).settings.monitor.cool_down)
     for notice, kinds in _NOTICES.items():
         findings = [finding for finding in health.findings if finding.kind in kinds]
-        if findings and is_due(root, sensor, notice, cool_down):
-            subjects = [finding.subject for finding in findings]
-            notify(notice, sensor, " ".join(finding.message for finding in findings), subjects=subjects)
+        # Each kind has its own cool-down, so that a known trouble does not silence a new one.
+        found = list(dict.fromkeys(finding.kind for finding in findings))
+        if sum(is_due(root, sensor, kind, cool_down) for kind in found):
+            details = {"subjects": [finding.subject for finding in findings], "findings": found}
+            notify(notice, sensor, " ".join(finding.message for finding in findings), **details)
     if health.needs_retraining and is_due(root, sensor, "retrain-needed", cool_down):
         health.retrain_requested = True
-        notify("retrain-needed", sensor, " ".join(finding.message for finding in health.findings if finding.persistent))
+        notify("retrain-needed", sensor, " ".join(finding.message for finding in health.findings if finding.retrain))
     if health.newest_row:
         show(sensor, "health", render("health.md.j2", health=health))
     return health

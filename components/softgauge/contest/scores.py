@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.arrays import Floats, Ints, rmse_of
+from softgauge.arrays import Floats, Ints, Mask, rmse_of
 from softgauge.contest.comparison import compare
 from softgauge.contest.gate import Measure
 from softgauge.rows import Rows
@@ -54,6 +54,10 @@ class Holdout:
 
     def errors(self, answers: pd.DataFrame) -> Floats:
         return self.values(answers) - self.truth
+
+    def within(self, answers: pd.DataFrame) -> Mask:
+        """Where the interval holds the truth."""
+        return (self.values(answers, "lower") <= self.truth) & (self.truth <= self.values(answers, "upper"))
 
     def flagged(self, answers: pd.DataFrame, false_alarms: float = 1.0) -> Floats:
         """Where the model flags a row, its threshold raised until false alarms are at most that share."""
@@ -109,8 +113,7 @@ class Holdout:
         squared = (errors[answered] ** 2).mean(axis=1)
         rmse = rmse_of(errors)
         spread = compare(squared, np.full(len(squared), squared.mean()), self.unit[answered], tail=0.025)
-        lower, upper = (self.values(answers, bound)[answered] for bound in ("lower", "upper"))
-        within = (lower <= self.truth[answered]) & (self.truth[answered] <= upper)
+        has_interval = np.isfinite(self.values(answers, "lower")[answered]).all()
         return Scores(
             rmse=rmse,
             rmse_low=rmse * spread.low / spread.typical if spread else None,
@@ -118,7 +121,7 @@ class Holdout:
             mae=float(np.abs(errors[answered]).mean()),
             bias=float(errors[answered].mean()),
             answered=float(answered.mean()),
-            within_interval=float(within.mean()) if np.isfinite(lower).all() else None,
+            within_interval=float(self.within(answers)[answered].mean()) if has_interval else None,
             **self._class_scores(answers),
         )
 

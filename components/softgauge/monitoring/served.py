@@ -1,4 +1,4 @@
-"""What `serve` has lately answered, and how that compares with the labels that have since been ingested."""
+"""What `serve` has lately answered, and how that compares with the labels that have since come."""
 
 from typing import Any
 
@@ -9,8 +9,15 @@ from pydantic import BaseModel
 from softgauge.arrays import rmse_of
 from softgauge.contest.scores import Holdout
 from softgauge.exports.times import UTC_TIME
+from softgauge.sensor import Kind
+from softgauge.serving import answer_log
+from softgauge.serving.past import start_of_future
+from softgauge.serving.stream import LATE
+from softgauge.settings import Settings
+from softgauge.workspace import Workspace
 
 MOST_ANSWERS = 50_000
+_SEAT = ["role", "model_version", "request"]
 
 
 class Served(BaseModel):
@@ -25,21 +32,32 @@ class Served(BaseModel):
     within_interval: float | None = None
 
 
-def summarise(logged: list[dict[str, Any]], labelled: Holdout) -> list[Served]:
-    found, names = [], labelled.kind.layout.row_name
-    groups = pd.DataFrame(logged).groupby(["role", "model_version", "request"]) if logged else ()
-    for (role, version, request), rows in groups:
-        rows = rows.assign(time=pd.to_datetime(rows["time"], format="ISO8601").astype(UTC_TIME))
-        # A row may be answered many times, as history for later ones or to hand in its label. Its best answer counts.
-        rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy()
-        rows = rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates(names, keep="last")
+def logged_answers(workspace: Workspace, sensor: str, kind: Kind[Settings]) -> pd.DataFrame:
+    """One for each row, version, role and kind of request."""
+    layout = kind.layout
+    numbers = [name + suffix for name in ("prediction", "lower", "upper") for suffix in kind.output_suffixes]
+    columns = [*_SEAT, *layout.row_name, *numbers, "status", "reason"]
+    rows = pd.DataFrame(answer_log.latest(workspace, sensor, MOST_ANSWERS), columns=columns)
+    rows = rows[rows["reason"] != LATE].dropna(subset=layout.row_name)
+    rows = rows.astype(
+        dict.fromkeys(numbers, float) | {key: "str" if key in layout.text else "int64" for key in layout.keys}
+    )
+    rows["time"] = pd.to_datetime(rows["time"], format="ISO8601", utc=True).astype(UTC_TIME)
+    rows = rows[rows["time"] <= pd.Timestamp(start_of_future(), tz="UTC").floor("s")]
+    # A row may be answered many times, as history for later ones. Its best answer counts.
+    rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy(dtype=int)
+    return rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates([*_SEAT, *layout.row_name], keep="last")
+
+
+def summarise(logged: pd.DataFrame, labelled: Holdout) -> list[Served]:
+    found = []
+    for (role, version, request), rows in logged.groupby(_SEAT):
         shares = {status: float((rows["status"] == status).mean()) for status in ("degraded", "no_estimate")}
         details: dict[str, Any] = {}
-        if {"prediction" + suffix for suffix in labelled.kind.output_suffixes} <= set(rows):
-            answers = labelled.match(rows)
-            errors, lower, upper = labelled.errors(answers), *(labelled.values(answers, b) for b in ("lower", "upper"))
-            if (known := np.isfinite(errors).all(axis=1)).any():
-                within = float(((lower <= labelled.truth) & (labelled.truth <= upper))[known].mean())
-                details = {"labelled_rows": int(known.sum()), "rmse": rmse_of(errors), "within_interval": within}
+        answers = labelled.match(rows)
+        errors = labelled.errors(answers)
+        if (known := np.isfinite(errors).all(axis=1)).any():
+            within = float(labelled.within(answers)[known].mean())
+            details = {"labelled_rows": int(known.sum()), "rmse": rmse_of(errors), "within_interval": within}
         found.append(Served(role=role, version=version, request=request, rows=len(rows), **shares, **details))
     return found

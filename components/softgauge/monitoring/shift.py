@@ -7,16 +7,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import betainc, stdtrit
 
 from softgauge.arrays import Floats
 from softgauge.contest.comparison import correlation_time
 
-# The risk of a false alarm in one check: for all inputs together, and for each of the two tests on errors.
+# The risk of a false alarm in one check: for all inputs together, and for each of the three tests on errors.
 INPUT_LEVEL, ERROR_LEVEL = 0.02, 0.005
 POOLED_WINDOWS = (1, 3)  # a large shift shows in the last window, a small one in the last three
 SMALLEST_SHIFT = 0.5  # standard deviations: less is real with enough rows, but harms no model
 FEWEST_VALUES = 4
+LOWEST_COVERAGE = 0.8  # of a 90 % interval, whose width came from a limited number of labels
 
 
 @dataclass(frozen=True)
@@ -81,5 +82,17 @@ def new_bias(reference: Floats, recent: Floats, window: int, tolerance: float) -
     return bias if is_new and abs(bias) > chance and np.hypot(bias, spread) > tolerance * spread else 0.0
 
 
+def low_coverage(reference: Floats, missed: Floats, window: int) -> float | None:
+    """The intervals' recent coverage, if it is too low beyond chance. `reference` holds squared errors."""
+    memory = correlation_time(reference**0.25)  # misses come in runs as long as those of large errors
+    for now in _last_windows(missed, window):
+        count, misses = len(now) / memory, now.sum() / memory
+        # The binomial tail, for a count that is not whole.
+        if misses and betainc(misses, count - misses + 1, 1 - LOWEST_COVERAGE) < ERROR_LEVEL / len(POOLED_WINDOWS):
+            return float(1 - now.mean())
+    return None
+
+
 def _last_windows(series: Floats, window: int) -> list[Floats]:
-    return [series[-count * window :] for count in POOLED_WINDOWS if len(series) >= count * window]
+    """The longer ones hold as much as there is."""
+    return [series[-count * window :] for count in POOLED_WINDOWS if len(series) >= window]

@@ -14,7 +14,7 @@ from softgauge_flows.cli.answer import Answer, check_output, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
 if TYPE_CHECKING:
-    from softgauge.monitoring.health import Health
+    from softgauge.monitoring.findings import Health
     from softgauge.monitoring.served import Served
     from softgauge.retraining.job import Result
 

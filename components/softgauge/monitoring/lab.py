@@ -1,0 +1,34 @@
+"""Whether labels still come."""
+
+import numpy as np
+import pandas as pd
+
+from softgauge.monitoring.findings import Finding
+from softgauge.monitoring.record import Record
+
+USUAL_GAPS = 3  # of silence
+USUAL_SHARE = 0.8  # of all rows lie in gaps no longer than the usual one: so a weekend is usual, and an outage is not
+ASSUMED_DELAY_S = 86_400  # with no `label_delay`, labels may still come in a daily file
+
+
+def silent_lab(record: Record) -> list[Finding]:
+    """Counted in rows, so that a stop of the plant is no silence."""
+    kind, screened = record.kind, record.screened
+    if not kind.layout.labels or record.contest.labels != "reference":
+        return []
+    label, names = kind.layout.labels[0], kind.layout.row_name
+    rows = pd.concat([screened.table.loc[~screened.idle, [*names, label]], record.served[names]])
+    rows = rows.drop_duplicates(names).sort_values(names)
+    places = np.flatnonzero(rows[label].notna())
+    if len(places) < 2:
+        return []
+    gaps, last, newest = np.diff(places), rows["time"].iloc[places[-1]], rows["time"].iloc[-1]
+    usual = np.quantile(gaps, USUAL_SHARE, weights=gaps, method="inverted_cdf")
+    due = newest - pd.Timedelta(seconds=kind.label_delay_s or ASSUMED_DELAY_S)
+    if rows["time"].between(last, due, inclusive="right").sum() <= max(USUAL_GAPS * usual, record.rows_a_window):
+        return []
+    message = (
+        f"The last usable value of {label} is from {last:%F %R} UTC, {(newest - last) / pd.Timedelta(days=1):,.1f} "
+        "days before the newest row, so the error since then is not known."
+    )
+    return [Finding(kind="silent-lab", subject=label, message=message)]

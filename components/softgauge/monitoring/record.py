@@ -1,0 +1,97 @@
+"""What a champion is judged on: the plant's rows and labels, and the answers to them."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from softgauge.arrays import Ints, Mask
+from softgauge.contest.scores import Holdout
+from softgauge.data.screening import screen
+from softgauge.registry.records import Contest
+from softgauge.rows import SET_ASIDE
+from softgauge.sensor import Labels
+from softgauge.serving.predictor import Predictor
+from softgauge.settings import Excluded, Monitor
+
+
+class Record:
+    """Stops and excluded periods are in none of it. A window is a number of the kind's units."""
+
+    def __init__(
+        self, champion: Predictor, contest: Contest, settings: Monitor, table: pd.DataFrame, logged: pd.DataFrame
+    ) -> None:
+        """`table` is as stored, and `logged` holds the answers of every version."""
+        self.champion, self.contest, self.settings = champion, contest, settings
+        trained = champion.bundle.kind
+        exclude = [Excluded(start=start, end=end) for start, end in champion.excluded]
+        self.kind = kind = type(trained)(trained.settings.model_copy(update={"exclude": exclude}))
+        self.window = settings.window or 2 * kind.default_holdout[0]
+        self._table = champion.inputs(table).assign(**{name: table[name] for name in kind.layout.labels})
+        self.screened = screened = screen(kind, self._table, champion.bundle.limits)
+        self.rows = screened.rows()
+
+        self._idle_reasons = screened.table[SET_ASIDE][screened.idle].unique()
+        self.logged = self.in_operation(logged)
+        own = self.logged[(self.logged["role"] == "champion") & (self.logged["model_version"] == champion.version)]
+        # What the stream said stands: a request to /predict for the same row may be a look back or a what-if.
+        own = own.sort_values("request", key=lambda request: request == "step", kind="stable")
+        own = own.drop_duplicates(kind.layout.row_name, keep="last").sort_values(kind.layout.row_name)
+        self.served = own[self.is_new(own)]
+
+    def is_new(self, table: pd.DataFrame) -> Mask:
+        return (table["time"] > self.contest.holdout_until).to_numpy()
+
+    def in_operation(self, table: pd.DataFrame) -> pd.DataFrame:
+        """For a table of answers."""
+        idle = table["reason"].isin(self._idle_reasons) if "reason" in table else pd.Series(False, table.index)
+        for start, end in self.champion.excluded:
+            idle |= table["time"].between(start, end)
+        return table[~idle]
+
+    @cached_property
+    def labels(self) -> Labels:
+        return self.kind.label(self.rows)
+
+    @cached_property
+    def _answered_elsewhere(self) -> pd.Series:
+        """Rows of which only a label is stored, since their inputs went to /predict alone."""
+        measured, names = self.screened.measured, self.kind.layout.row_name
+        answered = pd.MultiIndex.from_frame(self.logged.loc[self.logged["status"] != "no_estimate", names])
+        blank = measured[self.kind.layout.readings(measured)].isna().all(axis=1)
+        return blank & pd.MultiIndex.from_frame(measured[names]).isin(answered) & ~self.screened.idle
+
+    @cached_property
+    def watched(self) -> pd.Series:
+        """The screened rows whose inputs are judged: with or without a label, and with or without an estimate."""
+        return ~self.screened.idle & ~self._answered_elsewhere
+
+    @cached_property
+    def rescored(self) -> pd.DataFrame:
+        """The champion's answers to the watched rows, from its contest's first on."""
+        answers = self.champion.score(self._table, since=pd.Timestamp(self.contest.fitted_until))
+        return answers.merge(self.screened.table.loc[self.watched, self.kind.layout.row_name])
+
+    @cached_property
+    def labelled(self) -> Holdout:
+        found = Holdout.of(self.kind, self.rows, self.labels, np.flatnonzero(self.labels.scored))
+        if not self.kind.layout.labels:
+            return found
+        names, label = self.kind.layout.row_name, self.kind.layout.labels[0]
+        alone = self.screened.table.loc[self._answered_elsewhere & ~self.screened.usable, [*names, label]].dropna()
+        table = pd.concat([found.table[names].assign(**{label: found.truth[:, 0]}), alone])
+        table = table.sort_values(names, ignore_index=True)
+        return Holdout(self.kind, table[names], table[[label]].to_numpy(dtype=float), None, np.arange(len(table)))
+
+    @cached_property
+    def rows_a_window(self) -> int:
+        """However few of them have a label."""
+        return self.window if self.kind.period_ns else self.window * _rows_a_unit(self.labels.unit)
+
+    @cached_property
+    def labels_a_unit(self) -> int:
+        return _rows_a_unit(self.labels.unit[self.labels.scored])
+
+
+def _rows_a_unit(unit: Ints) -> int:
+    return max(round(len(unit) / max(len(np.unique(unit)), 1)), 1)
