@@ -111,6 +111,24 @@ def test_a_corrected_or_overtaken_label_counts_as_if_it_had_been_right_and_on_ti
     assert numbers(sent(started(plant), live[50:60])) == pytest.approx(numbers(expected[10:]))
 
 
+def test_sent_and_ingested_labels_are_one_store_in_which_the_later_word_stands(plant, live):
+    desk, truth = started(plant), live[:60]
+    expected = softgauge.load("lab", plant.root).predict(truth.assign(y=truth["y"].drop(33)))[40:]
+    sent(desk, truth[:40].assign(y=truth["y"] + truth.index.isin([30, 33]) / 2), size=40)
+    # The historian's export corrects one label and spoils another, which is then sent again.
+    plant.ingest("lab", truth[:40].assign(y=truth["y"][[30, 31]] + [0, 0.5]))
+    desk.step(as_records(truth.loc[[31], ["time", "y"]]))
+    assert plant.table("export", "lab")["y"].tail(40)[:33].tolist() == pytest.approx(truth["y"][:33].tolist())
+    plant.run("ingest", "lab", "--withdraw", truth["time"][33].isoformat(), "--reason", "wrong sample")
+    assert numbers(sent(desk, truth[40:])) == pytest.approx(numbers(expected))
+    assert plant.run("ingest", "lab", "--list")[-2]["files"] == ["/step"]
+
+    plant.ingest("lab", unlabelled(truth))
+    version = plant.retrain("lab", trials=1).version
+    trained_on = plant.table("export", "lab", "--version", version)["y"].tail(60)
+    assert trained_on.tolist() == pytest.approx(truth["y"].mask(truth.index == 33).tolist(), nan_ok=True)
+
+
 def test_a_first_lasting_offset_is_corrected_though_validation_chose_the_slowest_mean(plant, live):
     bundle = softgauge.load("lab", plant.root).bundle
     slowest = Predictor(replace(bundle, correction=bundle.correction.model_copy(update={"shares": [0, 0, 0, 1.0]})))

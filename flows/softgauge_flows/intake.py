@@ -6,6 +6,7 @@ from softgauge import inbox
 from softgauge.catalog import read_sensor
 from softgauge.data import influxdb, snapshots
 from softgauge.data.ingest import Arrival
+from softgauge.serving.sent_labels import store_sent_labels
 from softgauge.workspace import Workspace
 from softgauge_flows.notices import notify
 
@@ -16,6 +17,7 @@ def collect(workspace: str, sensor: str) -> None:
     root = Workspace.find(workspace)
     described = read_sensor(root, sensor)
     snapshots.catch_up(root)
+    store_sent_labels(root, described)
     for refusal in inbox.collect(root, described):
         notify("data-refused", sensor, refusal)
     if described.settings.influxdb:

@@ -24,6 +24,7 @@ from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.retraining.job import Brief, Job, Result, Rivals, code_version, digest
 from softgauge.rows import Rows
 from softgauge.sensor import Candidate, Kind
+from softgauge.serving.sent_labels import store_sent_labels
 from softgauge.settings import OPERATIONAL, Settings
 from softgauge.workspace import Workspace
 
@@ -85,7 +86,8 @@ def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only:
 
 
 def snapshot(workspace: Path, sensor: str, search: Mapping[str, Any], only: list[str]) -> Brief | Result:
-    brief = brief_of(root := Workspace(workspace), sensor, search, only)
+    store_sent_labels(root := Workspace(workspace), read_sensor(root, sensor))
+    brief = brief_of(root, sensor, search, only)
     return unless_new(root, brief) or brief
 
 

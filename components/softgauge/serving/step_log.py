@@ -1,16 +1,17 @@
 """What was sent to `/step`, so that a restart or another version can carry the stream on.
 
     served/SENSOR/stream/rows-N.jsonl    the newest readings
-    served/SENSOR/stream/labels.jsonl    labels, until the next ingest or retraining moves them into data/
+    served/SENSOR/stream/labels.jsonl    labels sent since the last ingest, which therefore overrule stored ones
+    served/SENSOR/stream/waiting.jsonl   earlier labels, whose rows were not yet ingested. Ingested labels overrule them
 
 A line is one row, with its time in nanoseconds.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,7 @@ from softgauge.serving.stream import LATE
 from softgauge.workspace import Workspace
 
 FILE_BYTES = 16 << 20  # of rows. The file before the one that is being written is kept too
+MOST_LABELS = 200_000  # that are read for scoring
 
 Row = dict[str, Any]
 
@@ -42,6 +44,7 @@ class StepLog:
     def __init__(self, workspace: Workspace, sensor: str) -> None:
         self._folder = workspace.served(sensor) / "stream"
         self.labels_file = self._folder / "labels.jsonl"
+        self._waiting_file = self._folder / "waiting.jsonl"
         self._rows_file: Path | None = None
         self._translated: tuple[tuple[object, ...], list[str]] = (), []
 
@@ -66,22 +69,31 @@ class StepLog:
         lines = chain.from_iterable(map(reversed, map(_lines, reversed(self._rows_files()))))
         return _table(list(islice(_without_misdated(_parsed(lines)), most))[::-1], layout)
 
-    def labels(self, layout: Layout) -> pd.DataFrame:
-        table = _table(list(_parsed(iter(_lines(self.labels_file)))), layout)
-        return table[[*layout.row_name, *layout.labels]].dropna(subset=layout.labels[:1])
+    def with_labels(self, layout: Layout, ingested: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """The `ingested` table with the labels that were sent, the latest word on each standing."""
+        # These first: an ingest may be moving them.
+        sent, waiting = (
+            _labels(_lines(file)[-MOST_LABELS:], layout) for file in (self.labels_file, self._waiting_file)
+        )
+        return merge([waiting, ingested(), sent], layout)
 
     @contextmanager
-    def handing_over_labels(self, layout: Layout) -> Iterator[pd.DataFrame]:
-        """They are dropped from here once the caller has stored them. Those that come meanwhile stay."""
+    def handing_over_labels(self, layout: Layout, until: pd.Timestamp) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """The waiting and the newly sent labels up to `until`. They are dropped once the caller has stored them."""
+        if not self._folder.is_dir():
+            yield _labels([], layout), _labels([], layout)
+            return
         with self._labels_lock():
-            size, table = self.labels_file.stat().st_size, self.labels(layout)
-        yield table
-        with self._labels_lock():
-            if later := self.labels_file.read_bytes()[size:]:
-                with written_whole(self.labels_file) as draft:
-                    draft.write_bytes(later)
-            else:
-                self.labels_file.unlink()
+            waiting, sent = _lines(self._waiting_file), _lines(self.labels_file)
+
+        def is_due(line: bytes) -> bool:
+            return all(layout.labels[0] in row and row["time"] <= until.value for row in _parsed([line]))
+
+        yield _labels([*filter(is_due, waiting)], layout), _labels([*filter(is_due, sent)], layout)
+        if sent or any(map(is_due, waiting)):
+            with self._labels_lock():
+                _rewrite(self._waiting_file, [*filterfalse(is_due, [*waiting, *sent])])
+                _rewrite(self.labels_file, _lines(self.labels_file)[len(sent) :])
 
     def forget_rows(self) -> None:
         for file in self._rows_files():
@@ -135,13 +147,23 @@ def _append(file: Path, rows: Sequence[Mapping[str, Any]]) -> int:
         return opened.tell()
 
 
+def _rewrite(file: Path, lines: list[bytes]) -> None:
+    with written_whole(file) as draft:
+        draft.write_bytes(b"\n".join(lines))
+
+
+def _labels(lines: list[bytes], layout: Layout) -> pd.DataFrame:
+    table = _table(list(_parsed(lines)), layout)
+    return table[[*layout.row_name, *layout.labels]].dropna(subset=list(layout.labels[:1]))
+
+
 def _lines(file: Path) -> list[bytes]:
     with suppress(FileNotFoundError):
-        return file.read_bytes().splitlines()
+        return [*filter(None, file.read_bytes().splitlines())]
     return []
 
 
-def _parsed(lines: Iterator[bytes]) -> Iterator[Row]:
+def _parsed(lines: Iterable[bytes]) -> Iterator[Row]:
     for line in lines:
         with suppress(ValueError):
             yield from_json(line)

@@ -22,21 +22,22 @@ def stamp(workspace: Workspace, sensor: str, *others: Path) -> Stamp:
 
 
 def labels(workspace: Workspace, sensor: str, kind: Kind[Settings], since: pd.Timestamp | None = None) -> pd.DataFrame:
-    """Row names and labels, at their own times. One sent to `/step` since the last ingest is the latest word."""
-    layout, steps = kind.layout, StepLog(workspace, sensor)
-    sent = steps.labels(layout)  # first: an ingest may be moving them
-    ingested = partitions.load(partitions.partitions(workspace, sensor), layout, since)
-    table = partitions.merge([ingested[[*layout.row_name, *layout.labels]], sent], layout)
-    table = table[[*layout.row_name, *layout.labels[:1]]].dropna()
+    """Row names and labels, at their own times."""
+    layout, columns = kind.layout, [*kind.layout.row_name, *kind.layout.labels[:1]]
+    table = StepLog(workspace, sensor).with_labels(
+        layout, lambda: partitions.load(partitions.partitions(workspace, sensor), layout, since)[columns]
+    )
+    table = table[columns].dropna()
     return (table if since is None else table[table["time"] >= since]).reset_index(drop=True)
 
 
 def latest(workspace: Workspace, sensor: str, layout: Layout) -> pd.DataFrame:
     """The newest rows with their labels. Where a reading was both sent and ingested, the ingested one stands."""
     most, steps = min(MOST_ROWS, MOST_CELLS // len(layout.known)), StepLog(workspace, sensor)
-    sent = steps.labels(layout)
-    ingested = partitions.load_latest(partitions.partitions(workspace, sensor), layout, most)
-    return partitions.merge([steps.rows(layout, most), ingested, sent], layout)
+    table = steps.with_labels(
+        layout, lambda: partitions.load_latest(partitions.partitions(workspace, sensor), layout, most)
+    )
+    return partitions.merge([steps.rows(layout, most), table], layout)
 
 
 def _changed(path: Path) -> tuple[int, int, int] | None:

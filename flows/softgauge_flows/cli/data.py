@@ -20,6 +20,7 @@ from softgauge.exports.times import read_time
 from softgauge.rows import STOPPED
 from softgauge.sensor import Simulation
 from softgauge.serving.scoring_files import score_pieces
+from softgauge.serving.step_log import StepLog
 from softgauge_flows.cli.answer import Answer, check_output, workspace_of
 from softgauge_flows.cli.ingesting import gap_lines
 
@@ -46,7 +47,10 @@ def export(arguments: Namespace) -> Answer:
         kind, files = read_sensor(workspace, arguments.sensor).kind, partitions.partitions(workspace, arguments.sensor)
         if not files:
             raise Refused(f"{arguments.sensor} has no data yet.", "Add an export with `softgauge ingest`.")
-        table, simulated = kind.align(partitions.load(files, kind.layout)), partitions.is_simulated(files)
+        table = StepLog(workspace, arguments.sensor).with_labels(
+            kind.layout, lambda: partitions.load(files, kind.layout)
+        )
+        table, simulated = kind.align(table), partitions.is_simulated(files)
     else:
         from softgauge.registry.versions import Registry
         from softgauge.retraining.reproducing import table_of

@@ -11,6 +11,7 @@ from softgauge.data.ingest import ingest as add_exports
 from softgauge.data.journal import Entry, Journal, read_record
 from softgauge.errors import Refused, name_some
 from softgauge.exports.times import read_time
+from softgauge.serving.sent_labels import store_sent_labels
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def ingest(arguments: Namespace) -> Answer:
     if arguments.reason and not (undoes or arguments.withdraw):
         raise Refused("--reason goes with --withdraw or --undo.")
     act = _list if arguments.list else _undo if undoes else _withdraw if arguments.withdraw else _add
+    if act in {_add, _withdraw} and not arguments.dry_run:
+        store_sent_labels(workspace, sensor)
     return act(workspace, sensor, arguments)
 
 
