@@ -22,6 +22,7 @@ def stored(request, tmp_path):
     return tmp_path
 
 
+@pytest.mark.parametrize("stored", [1], indirect=True)  # format 2 changed only bundles
 def test_an_old_workspace_opens_whole_predicts_the_same_and_carries_on(stored):
     plant, expected = Plant(stored / "plant"), json.loads((stored / "expected.json").read_text())
     assert plant.run("doctor")["ok"]

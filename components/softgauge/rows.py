@@ -32,7 +32,8 @@ class History:
 
     def back(self, rows: Ints, lags: Ints) -> Ints:
         """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
-        return self._by_run[self._rank[rows, None] - np.minimum(lags, np.maximum(self.position[rows, None], 0))]
+        steps = np.minimum(lags, np.maximum(self.position[rows, None], 0))
+        return np.asarray(self._by_run[self._rank[rows, None] - steps])
 
     def running_sums(self, values: Floats) -> Floats:
         """Within each run, up to and with each row."""

@@ -6,6 +6,8 @@ Rule = dict[str, Any]
 Severity = Literal["critical", "warning"]
 
 HELD_COVERAGE = 0.05  # for inputs whose gaps are held over or stood in for: the share of usable rows judges the rest
+# What historians and controllers write where they have no reading.
+SENTINELS = (3276.7, -3276.8, 32767.0, -32768.0, 65535.0, 999.0, -999.0, 9999.0, -9999.0, 99999.0, -99999.0)
 USABLE = "row_usable"  # 1 where a row survives screening and repair, else 0
 
 

@@ -24,6 +24,10 @@ from softgauge.stored import Stored
 Params = Mapping[str, Any]
 Bounds = Mapping[str, tuple[float, float]]  # the lowest and highest value that the suite allows in each column
 UNBOUNDED = (-np.inf, np.inf)
+# A plant's own inputs have no limits in the suite until someone writes them. Training ranges stand in.
+DOUBTFUL_RANGES, UNUSABLE_RANGES = 1, 20
+FAR_OUTSIDE = "{} is far outside the values that the model was trained on"
+STUCK_ROWS = 16  # how far back the jump of a failed transmitter is looked for
 # Measured by the plant; estimated by softgauge in place of a measurement; or defined by a formula.
 Origin = Literal["reference", "derived", "computed"]
 
@@ -108,6 +112,16 @@ class Model(Stored):
     def columns(self) -> list[str]:
         """The inputs it needs, where the layout leaves that open."""
         return []
+
+    @property
+    def reach(self) -> int:
+        """In how many rows' estimates one wrong reading takes part."""
+        return 1
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Each input's lowest and highest value in training, if it keeps them."""
+        return {}
 
 
 @dataclass(frozen=True)
@@ -214,6 +228,7 @@ class Kind[S: Settings](ABC):
     tally_columns: ClassVar[tuple[str, ...]] = ()
     derived_columns: ClassVar[tuple[str, ...]] = ()  # that `repair` adds
     own_label: ClassVar[str | None] = None  # the one of those that judges earlier rows' forecasts
+    unusable_ranges: ClassVar[float] = UNUSABLE_RANGES  # an input so far outside its training range gives no estimate
     simulated_rows: ClassVar[int] = 4000
     folds: ClassVar[int] = 4  # of validation. With 1, the newest rows alone
 
@@ -261,6 +276,25 @@ class Kind[S: Settings](ABC):
     @abstractmethod
     def rules(self) -> list[Rule]:
         """The starter suite."""
+
+    def implied_rules(self, bounds: Bounds) -> list[Rule]:
+        """Limits that follow from the suite's by physics. Rows are held to them too."""
+        return []
+
+    def transmitters(self, table: pd.DataFrame) -> list[str]:
+        """The columns that each hold one instrument's readings, in which outages are looked for."""
+        return self.layout.readings(table)
+
+    def wild(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The cells that `align` must not average with their neighbours, judged with no later period."""
+        return pd.DataFrame(index=table.index)
+
+    def guarded(self, columns: Sequence[str]) -> list[str]:
+        """What is compared with training before an estimate is trusted, for a model that needs these `columns`."""
+        return list(dict.fromkeys([*self.layout.inputs, *columns]))
+
+    def guarded_readings(self, rows: Rows, names: Sequence[str]) -> Floats:
+        return rows.matrix(names)
 
     def measures(self, rows: Rows) -> dict[str, Floats]:
         """Extra columns for the suite to judge. A row that breaks a critical rule on one is set aside."""

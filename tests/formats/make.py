@@ -2,6 +2,7 @@
 
 PYTHONPATH=tests:benchmarks python tests/formats/make.py /srv/plant
 
+With `--bundles`, for a format that changes only what a bundle holds, it freezes one of each kind and no workspace.
 The folder must be new. MLflow records its path, so choose one that may be published. All the data is simulated.
 """
 
@@ -49,10 +50,10 @@ def live(plant):
     }
 
 
-def bundles(folder):
+def bundles(folder, each):
     for plant, names in CANDIDATES.items():
         examples = stored_form(build_kind(PLANTS[plant][0]), export(plant)).tail(60)
-        for name in names:
+        for name in names[:each]:
             storage.save(trained(plant, name)[0], folder / f"{plant}-{name}", examples)
 
 
@@ -65,9 +66,10 @@ def anonymous(member):
 if __name__ == "__main__":
     BRIEF.update(width=8, rounds=3)  # to keep the archive small
     (folder := Path(sys.argv[1])).mkdir()
-    (folder / "expected.json").write_text(json.dumps(live(Plant.new(folder / "plant"))))
-    bundles(folder / "bundles")
+    if whole := "--bundles" not in sys.argv:
+        (folder / "expected.json").write_text(json.dumps(live(Plant.new(folder / "plant"))))
+    bundles(folder / "bundles", each=None if whole else 1)
     with tarfile.open(Path(__file__).with_name(f"{FORMAT}.tar.xz"), "x:xz") as archive:
-        for name in ("plant", "bundles", "wagons.csv", "expected.json"):
+        for name in ("plant", "bundles", "wagons.csv", "expected.json") if whole else ("bundles",):
             archive.add(folder / name, name, filter=anonymous)
     shutil.rmtree(folder)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from softgauge.sensor import Candidate, Kind, Labels, Training
 from softgauge.serving.blend import Blend
 from softgauge.serving.bundle import Bundle
 from softgauge.serving.correction import Correction
+from softgauge.serving.input_guard import InputGuard
 from softgauge.serving.intervals import reasons_to_doubt
 from softgauge.settings import Settings
 
@@ -156,7 +157,7 @@ class Material:
             attempt.errors.append(rmse_of(attempt.corrected[-1]))
         answered = np.isfinite(np.concatenate(attempt.residuals)).all(axis=1)
         if answered.mean() < 0.5:
-            raise Refused(f"{candidate.name} answered only {answered.sum()} of {len(answered)} validation rows.")
+            raise Refused(f"{candidate.name} answered only {answered.sum()} of {answered.size} validation rows.")
 
     def corrected(self, scored: Sequence[Fold], residuals: Sequence[Floats]) -> tuple[Correction | None, list[Floats]]:
         """The correction from late labels that suits these residuals, and what it leaves of them."""
@@ -178,7 +179,8 @@ class Material:
             self.candidates[member.candidate].fit(self._repeating(fold, winner.seed, member.lengths), member.params)
             for member in winner.members
         ]
-        return Blend(models, [member.weight for member in winner.members])
+        blend = Blend(models, [member.weight for member in winner.members])
+        return replace(blend, guard=InputGuard.fit(self.kind, blend.columns, self.rows, fold.allowed))
 
     def naive(self) -> Blend:
         return Blend([self.kind.naive(self.training(folds.whole(self.labels, self.split, Recency()), seed=0))])

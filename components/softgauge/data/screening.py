@@ -1,12 +1,13 @@
 """Holds rows to their limits, mends what the kind can, and sets the rest aside. Training and scoring share it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from softgauge.data.suite import Limit
+from softgauge.data.outages import MOST_SHARE, outages
+from softgauge.data.suite import Limit, bounds_of, limits_of
 from softgauge.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
 from softgauge.sensor import Kind, Layout
 from softgauge.settings import Settings
@@ -14,6 +15,7 @@ from softgauge.settings import Settings
 _IDLE = "~idle"
 _BLANKED = "~blanked"  # the first limit that an input broke
 _BLANKED_LABEL = "~blanked_label"
+_OUT, _WILD = "out of service", "spiking"  # faults of readings as they came
 
 
 @dataclass(frozen=True)
@@ -49,8 +51,10 @@ class Screened:
         return pd.concat(found).sort_index(kind="stable")
 
     def faulty_periods(self) -> pd.DataFrame:
-        """Each stretch in which one sensor was frozen, spiking or dropped out, the longest first."""
+        """Each stretch in which one sensor was out of service, frozen, spiking or dropped out, the longest first."""
         blank = self.measured[self.kind.layout.readings(self.measured)].isna()
+        if (out := self.suspect.get(_OUT)) is not None:
+            blank[out.columns] &= ~out
         blank = blank.loc[:, blank.any() & (blank.mean() < 0.5)]
         found = []
         for fault, cells in (self.suspect | {"dropped out": blank}).items():
@@ -93,6 +97,37 @@ def _idle(kind: Kind[Settings], table: pd.DataFrame) -> pd.Series:
     return _add_reason(reasons, table[STOPPED] == 1, "logging had stopped") if STOPPED in table else reasons
 
 
+def implied_limits(kind: Kind[Settings], limits: Sequence[Limit]) -> list[Limit]:
+    return limits_of({"expectations": kind.implied_rules(bounds_of(limits))})
+
+
+def _align_sound_readings(
+    kind: Kind[Settings], table: pd.DataFrame, notes: dict[str, pd.Series], two_sided: bool
+) -> tuple[pd.DataFrame, dict[str, pd.DataFrame]]:
+    """The aligned rows, without outages and wild readings; and by fault, the cells that had any."""
+    table, running, marks = table.copy(deep=False), notes[_IDLE] == "", {}
+    finders = {_OUT: lambda own: outages(own[kind.transmitters(own)])} if two_sided else {}
+    for fault, find in (finders | {_WILD: kind.wild}).items():
+        for name, cells in find(table if running.all() else table[running]).items():
+            wrong = cells.reindex(table.index, fill_value=False)
+            table[name] = table[name].mask(wrong)
+            notes = notes | {_BLANKED: _add_reason(notes[_BLANKED], wrong, f"{name} is {fault}")}
+            if fault == _WILD:  # without a lone one, the mean is right. Several in a row may have been a real step
+                wrong = _repeated(wrong, table[name].notna())
+            marks[fault, name] = wrong.astype(float)
+    carried = {f"~{fault} {name}": wrong for (fault, name), wrong in marks.items()}
+    aligned = kind.align(pd.concat([table, pd.DataFrame(notes | carried)], axis=1)).copy()
+    misread: dict[str, dict[Hashable, pd.Series]] = {}
+    for (fault, name), carrier in zip(marks, carried, strict=True):
+        misread.setdefault(fault, {})[name] = aligned.pop(carrier) > 0
+    for name, cells in misread.get(_OUT, {}).items():
+        # A short outage costs its rows. A long one, or one that goes on, stays blank and may cost the model that input.
+        lost = cells & aligned[name].isna()
+        if lost.mean() <= MOST_SHARE and not lost.iloc[-1]:
+            aligned[SET_ASIDE] = _add_reason(aligned[SET_ASIDE], lost, f"{name} is {_OUT}")
+    return aligned, {fault: pd.DataFrame(cells) for fault, cells in misread.items()}
+
+
 def screen(
     kind: Kind[Settings],
     table: pd.DataFrame,
@@ -102,7 +137,7 @@ def screen(
     rejected: pd.Series | None = None,
 ) -> Screened:
     """`rejected` gives reasons for aligned rows that the caller has already ruled out."""
-    layout = kind.layout
+    layout, limits = kind.layout, [*limits, *implied_limits(kind, limits)]
     no_reason = _no_reasons(table)
     set_aside = _idle(kind, table)
     notes = {_IDLE: set_aside, SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
@@ -121,7 +156,7 @@ def screen(
         notes[note] = _add_reason(notes[note], broken, limit.complaint())
         if note != SET_ASIDE and broken.any():
             table[limit.column] = table[limit.column].mask(broken)
-    aligned = kind.align(pd.concat([table, pd.DataFrame(notes)], axis=1)).copy()
+    aligned, misread = _align_sound_readings(kind, table, notes, two_sided)
 
     # After aligning: where tags are logged one by one, a row as it came holds only one of them.
     measures = {name: pd.Series(values, aligned.index) for name, values in kind.measures(Rows(aligned)).items()}
@@ -136,6 +171,8 @@ def screen(
         sound.loc[aligned[SET_ASIDE] != "", inputs] = np.nan
     suspect = kind.faults(sound, two_sided=two_sided)
     mended = kind.repair(sound, suspect, two_sided=two_sided).copy()
+    for fault, cells in misread.items():
+        suspect[fault] = _in_either(cells, suspect.get(fault, cells))
     explained = _explain(layout, sound, mended, suspect, limits)
     return Screened(mended.assign(**explained), measures, aligned[_IDLE] != "", kind, aligned[table.columns], suspect)
 
@@ -166,6 +203,16 @@ def _explain(
         SET_ASIDE: _either(set_aside, _either(cause, lacking).where(lacking != "", "")),
         REPAIRED: _either(fault, _either(before[_BLANKED], mended).where(mended != "", "")),
     }
+
+
+def _repeated(wrong: pd.Series, sound: pd.Series) -> pd.Series:
+    """Where the reading before was wrong too, however many blank rows lie between."""
+    return wrong & wrong[wrong | sound].shift(fill_value=False).reindex(wrong.index, fill_value=False)
+
+
+def _in_either(cells: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+    ours, theirs = cells.align(others, axis=1, fill_value=False)
+    return ours | theirs
 
 
 def _no_reasons(table: pd.DataFrame) -> pd.Series:

@@ -57,7 +57,7 @@ class Encoder(nn.Module):
                 nn.LeakyReLU(0.2),
             ]
         length = config.samples >> len(config.channels)
-        self.cnn = nn.Sequential(*blocks).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.cnn = nn.Sequential(*blocks).to(memory_format=torch.channels_last)
         self.dense = nn.Linear((1, *config.channels)[-1] * length, config.features)
         self.classifier = nn.Linear(config.features + config.radars, 2)
 

@@ -74,7 +74,7 @@ class CausalConv(nn.Module):
         place = inputs.device.type
         precision = torch.get_autocast_dtype(place) if torch.is_autocast_enabled(place) else inputs.dtype
         given = (values.to(precision) for values in (inputs.contiguous(), self.taps, self.bias))
-        outputs: Tensor = _Taps.apply(*given, self.dilation)  # type: ignore[no-untyped-call]
+        outputs: Tensor = _Taps.apply(*given, self.dilation)
         return outputs
 
 

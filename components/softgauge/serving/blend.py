@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from softgauge.arrays import Ints, Mask
 from softgauge.rows import Rows
 from softgauge.sensor import Estimate, Model
+from softgauge.serving.input_guard import InputGuard
 
 
 @dataclass(frozen=True)
 class Blend:
     models: Sequence[Model]
     weights: Sequence[float] = (1.0,)
+    guard: InputGuard | None = None  # the naive rules have none
 
     @property
     def columns(self) -> list[str]:
@@ -26,4 +29,9 @@ class Blend:
             doubts[reason] = doubts[reason] | holds if reason in doubts else holds
         values = np.add.reduce([weight * each.values for weight, each in zip(self.weights, estimates, strict=True)])
         flags = [estimate.flags for estimate in estimates if estimate.flags is not None]
-        return Estimate(values, doubts, np.dot(self.weights, flags) if flags else None)
+        mean = Estimate(values, doubts, np.dot(self.weights, flags) if flags else None)
+        return self.guard.checked(mean, rows, asked, self._reach) if self.guard else mean
+
+    @cached_property
+    def _reach(self) -> int:
+        return max(model.reach for model in self.models)

@@ -15,9 +15,11 @@ from softgauge.kinds import build_kind
 from softgauge.sensor import Kind
 from softgauge.serving.blend import Blend
 from softgauge.serving.correction import Correction
+from softgauge.serving.envelope import Envelope
+from softgauge.serving.input_guard import InputGuard
 from softgauge.settings import OPERATIONAL, Settings
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "bundle.json"
 
 
@@ -60,6 +62,7 @@ class Bundle:
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
             "correction": self.correction and self.correction.model_dump(),
+            "envelope": self.model.guard and self.model.guard.envelope.model_dump(mode="json"),
             "models": [
                 {
                     "weight": weight,
@@ -81,12 +84,15 @@ class Bundle:
         known, members = {model.format: model for model in kind.models}, manifest["models"]
         if unknown := {member["format"] for member in members} - known.keys():
             raise Fault(f"The bundle holds a model of the unknown format {min(unknown)!r}.", newer)
+        models = [
+            known[member["format"]].model_validate(member["fitted"], context={"folder": folder}) for member in members
+        ]
+        if "envelope" in manifest:
+            envelope = manifest["envelope"] and Envelope.model_validate(manifest["envelope"])
+        else:  # format 1
+            envelope = Envelope.of_ranges({name: ends for model in models for name, ends in model.ranges.items()})
         blend = Blend(
-            [
-                known[member["format"]].model_validate(member["fitted"], context={"folder": folder})
-                for member in members
-            ],
-            [member["weight"] for member in members],
+            models, [member["weight"] for member in members], InputGuard(kind, envelope) if envelope else None
         )
         return cls(
             sensor=manifest["sensor"],

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from softgauge.data.screening import implied_limits
 from softgauge.data.suite import Limit
 from softgauge.errors import Refused
 from softgauge.exports.names import QUALITY, Names, find
@@ -40,6 +41,7 @@ class Unusual(Exception):
 
 class Shortcut:
     def __init__(self, kind: Kind[Settings], layout: Layout, limits: Sequence[Limit]) -> None:
+        limits = [*limits, *implied_limits(kind, limits)]
         self._kind, self._layout, self._source = kind, layout, kind.settings.source
         self._given = tuple(name for name in layout.required[1:] if name not in layout.text)
         self.columns = Columns([*self._given, *layout.labels, *kind.derived_columns])

@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from softgauge.arrays import Floats
+from softgauge.data.screening import implied_limits
 from softgauge.errors import Fault, SoftgaugeError
-from softgauge.serving.bundle import Bundle
+from softgauge.serving.bundle import MANIFEST, Bundle
 from softgauge.serving.predictor import Predictor
 
 # Of the interval's half-width. Runtimes round differently, and a rounding can flip a tree's split or a sweep's mask.
@@ -34,7 +35,10 @@ def load(folder: Path, version: int | None = None) -> Predictor:
     try:
         predictor = Predictor(Bundle.read(folder), version)
         expected = np.array(json.loads((folder / "reference.json").read_bytes()), dtype=float)
-        found = _predictions(predictor, pd.read_parquet(folder / "reference.parquet"))
+        rows = pd.read_parquet(folder / "reference.parquet")
+        found = _predictions(predictor, rows)
+        if json.loads((folder / MANIFEST).read_bytes())["format"] == 1:
+            expected = _as_guarded(predictor.bundle, rows, expected, found)
         tolerance = TOLERANCE * np.array((predictor.bundle.half_widths or {"ok": [0.0]})["ok"])
         agree = np.isclose(found, expected, rtol=1e-6, atol=tolerance, equal_nan=True)
     except Fault:
@@ -49,6 +53,19 @@ def load(folder: Path, version: int | None = None) -> Predictor:
 def fault_in_fresh_process(folder: Path) -> str | None:
     done = subprocess.run([sys.executable, "-P", "-m", __name__, folder], capture_output=True, text=True, check=False)
     return None if done.returncode == 0 else done.stderr.strip()[-500:] or f"Exit status {done.returncode}."
+
+
+def _as_guarded(bundle: Bundle, rows: pd.DataFrame, expected: Floats, found: Floats) -> Floats:
+    """A reference of format 1 may hold impossible answers, and answers to wild readings. Neither is given any more."""
+    kind, expected = bundle.kind, expected.copy()
+    bundle.doubt_impossible(expected, np.full(len(expected), "", object))
+    wrong = kind.wild(rows).any(axis=1)
+    for limit in implied_limits(kind, bundle.limits):
+        wrong |= limit.broken_by(rows[limit.column])
+    if wrong.any():
+        later = (kind.align(rows)["time"] >= rows["time"][wrong].min()).to_numpy()
+        expected[later] = found[later]
+    return expected
 
 
 def _predictions(predictor: Predictor, rows: pd.DataFrame) -> Floats:

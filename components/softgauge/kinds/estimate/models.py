@@ -52,3 +52,11 @@ class RowNetwork(NetworkThenTrees):
     @property
     def columns(self) -> list[str]:
         return self.vector.series.columns
+
+    @property
+    def reach(self) -> int:
+        return 2
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return self.vector.series.seen

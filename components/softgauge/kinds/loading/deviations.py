@@ -9,6 +9,7 @@ import pandas as pd
 from softgauge import rules
 from softgauge.arrays import Floats, Ints
 from softgauge.rows import Rows
+from softgauge.sensor import UNBOUNDED, Bounds
 
 LOADING = ("length_m", "speed_mps", "flow_tps", "duration_s")  # D, V, Q, T
 ADJUSTING = ("height_m", "speed_adj", "flow_adj")  # H, ΔV, ΔQ
@@ -68,6 +69,20 @@ def starter_rules(scale: float) -> list[rules.Rule]:
         rules.between("length_balance", 0.9, 1.1, "Length ÷ (speed × time).", severity="warning"),
         rules.between("mass_balance", 0.7, 1.3, "Mass ÷ (flow × time).", severity="warning"),
     ]
+
+
+def implied_rules(bounds: Bounds) -> list[rules.Rule]:
+    """Table 1 leaves the adjustments open, and allows a flow of 0, which fills no wagon."""
+    implied = []
+    for adjustment, reading in (("speed_adj", "speed_mps"), ("flow_adj", "flow_tps")):
+        low, high = bounds.get(reading, UNBOUNDED)
+        if np.isfinite(most := round(high - low, 6)):
+            implied.append(rules.between(adjustment, -most, most, "No change is larger than its reading's range."))
+    lightest, longest = bounds.get(MASS, UNBOUNDED)[0], bounds.get("duration_s", UNBOUNDED)[1]
+    if lightest > 0 and 0 < longest < np.inf:
+        least = float(f"{lightest / longest / 2:.2g}")
+        implied.append(rules.between("flow_tps", least, None, "Half of what the lightest and longest point needs."))
+    return implied
 
 
 def measures(rows: Rows) -> dict[str, Floats]:

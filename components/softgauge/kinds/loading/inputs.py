@@ -107,6 +107,10 @@ class WagonRegression(Regression):
     format = "wagon-regression/1"
     features: WagonFeatures
 
+    @property
+    def reach(self) -> int:
+        return 1 + self.features.lags
+
 
 class PointVector(Vector):
     """The paper's input: truck one-hot, min-max scaled loading readings (Eq. 1), max-abs scaled adjustments (Eq. 2)."""

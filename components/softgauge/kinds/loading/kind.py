@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from softgauge import rules
 from softgauge.arrays import Floats, Ints
 from softgauge.kinds.loading import deviations, fillings, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
@@ -13,7 +12,8 @@ from softgauge.kinds.loading.simulator import simulate_wagons
 from softgauge.kinds.point_network import SCTCN_SPACE
 from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.rows import RUN, Rows
-from softgauge.sensor import Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Tally, Training
+from softgauge.rules import Rule
+from softgauge.sensor import Bounds, Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Tally, Training
 from softgauge.settings import LateLabels
 
 MOST_TRUCKS = 200
@@ -38,6 +38,7 @@ class Loading(Kind[LoadingSettings]):
     default_holdout = (6, 80)
     slice_groups = ("wagon total", "unseen trucks")
     tally_columns = ("total_t",)
+    unusable_ranges = 2  # or a wrong mass would stay in the wagon's total
     simulated_rows = 10_000
 
     @property
@@ -54,8 +55,15 @@ class Loading(Kind[LoadingSettings]):
             digits={"truck": 7},
         )
 
-    def rules(self) -> list[rules.Rule]:
+    def rules(self) -> list[Rule]:
         return deviations.starter_rules(self.settings.scale)
+
+    def implied_rules(self, bounds: Bounds) -> list[Rule]:
+        return deviations.implied_rules(bounds)
+
+    def possible(self, bounds: Bounds) -> tuple[float, float]:
+        low, high = super().possible(bounds)
+        return max(low, 0.0), high
 
     def measures(self, rows: Rows) -> dict[str, Floats]:
         return deviations.measures(rows)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from softgauge.arrays import Floats, Ints, Mask
 from softgauge.rows import History, Rows
-from softgauge.sensor import Estimate, Model, Training
+from softgauge.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, UNUSABLE_RANGES, Estimate, Model, Training
 from softgauge.stored import Stored
 
 TARGET = "~target"  # the target as known at each row, which may be a held value
@@ -18,8 +18,6 @@ MEASURED = "~measured"  # the target where it was really measured: the source of
 # The same for every candidate, so that a long window costs none of them coverage.
 FEWEST_ROWS = 5
 LEAST_COVERAGE = 0.98
-# A plant's own inputs have no limits in the suite until someone writes them. Training ranges stand in.
-DOUBTFUL_RANGES, UNUSABLE_RANGES = 1, 20
 
 
 class Series(Stored):
@@ -85,7 +83,7 @@ class Series(Stored):
         for name, beyond in self._beyond_training(rows).items():
             doubts[f"{name} is blank"] = np.isnan(beyond[asked])
             farthest = np.nan_to_num(beyond[earlier]).max(axis=1)
-            doubts[f"{name} is far outside the values that the model was trained on"] = farthest > DOUBTFUL_RANGES
+            doubts[FAR_OUTSIDE.format(name)] = farthest > DOUBTFUL_RANGES
             unusable |= farthest > UNUSABLE_RANGES
         doubts["too little history since the last gap or missing input"] = available < max(length, self.fewest_rows)
         return values[earlier], unusable, doubts

@@ -11,8 +11,9 @@ from pydantic import Field, model_validator
 
 from softgauge.arrays import Floats, Ints
 from softgauge.kinds.series import faults
+from softgauge.kinds.series.wild import wild
 from softgauge.rows import RUN, SET_ASIDE, Rows, nanoseconds
-from softgauge.sensor import Choice, Kind, Range, Space
+from softgauge.sensor import STUCK_ROWS, Choice, Kind, Range, Space
 from softgauge.settings import Duration, Settings, duration
 
 DSTED_SPACE: Space = {
@@ -91,6 +92,12 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             table = pd.concat([table, added.astype(table["time"].dtype)]).sort_values("time", ignore_index=True)
         return table.fillna(dict.fromkeys(notes, ""))
 
+    def wild(self, table: pd.DataFrame) -> pd.DataFrame:
+        period, ends = pd.factorize(self.stamps(table["time"]), sort=True)
+        if len(ends) == len(table):
+            return super().wild(table)
+        return wild(table[self.layout.readings(table)], period, self.impossible_steps)
+
     def stamps(self, times: pd.Series) -> pd.Series:
         return pd.Series((times - self._offset).dt.ceil(self.period) + self._offset)
 
@@ -128,7 +135,7 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
 
     @property
     def memory(self) -> tuple[int, int]:
-        return 1, max(self.settings.window + 1, self.settling_rows)
+        return 1, max(self.settings.window + 1 + STUCK_ROWS, self.settling_rows)
 
     def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
         readings, period = table[self.layout.readings(table)], pd.factorize(self.stamps(table["time"]))[0]

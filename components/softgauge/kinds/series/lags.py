@@ -116,3 +116,11 @@ class LagRegression(Regression):
     @property
     def columns(self) -> list[str]:
         return self.features.series.columns
+
+    @property
+    def reach(self) -> int:
+        return 1 + (self.features.compact_reach if self.refiner else self.features.reach)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return self.features.series.seen

@@ -22,6 +22,14 @@ class WindowedNetwork(Model):
     def columns(self) -> list[str]:
         return self.series.columns
 
+    @property
+    def reach(self) -> int:
+        return self.length
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return self.series.seen
+
     def predict(self, rows: Rows, asked: Ints) -> Estimate:
         return Estimate.joined([self._predict(rows, part) for part in in_parts(asked, WINDOWS_AT_ONCE)])
 

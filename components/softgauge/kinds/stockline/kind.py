@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -8,16 +8,17 @@ import pandas as pd
 from pydantic import Field
 
 from softgauge import rules
-from softgauge.arrays import Floats, Ints
+from softgauge.arrays import Floats, Ints, in_parts
 from softgauge.kinds.stockline import track
 from softgauge.kinds.stockline.peak_search import FirKalman
-from softgauge.kinds.stockline.radar import Radars, radar_numbers
+from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, TINY, Radars, radar_numbers
 from softgauge.kinds.stockline.sequence import EncoderDecoder
 from softgauge.kinds.stockline.simulator import simulate_furnace
 from softgauge.kinds.tabular.candidates import tabular_candidates
 from softgauge.kinds.tabular.features import Features
 from softgauge.rows import RUN, Rows
 from softgauge.sensor import (
+    STUCK_ROWS,
     Candidate,
     Choice,
     Kind,
@@ -46,6 +47,12 @@ CNN_LSTM_SPACE: Space = {
 GAP_INTERVALS = 10  # a pause this many times a radar's recent interval ends its run
 RECENT_INTERVALS = 9
 ENOUGH_REFERENCES = 500
+STRENGTHS = ("the sweep's strength", "the sweep's noise")
+
+
+def _strengths(sweeps: Floats) -> Floats:
+    """Echoes change slowly from one sample to the next, so second differences are mostly noise."""
+    return np.column_stack([sweeps.std(axis=1), np.abs(np.diff(sweeps, 2)).mean(axis=1)])
 
 
 class StocklineSettings(LateLabels):
@@ -103,6 +110,19 @@ class Stockline(Kind[StocklineSettings]):
         summary = {"samples_missing": missing, "sample_min": low, "sample_max": high, "sample_span": high - low}
         return {name: values.astype(np.float64) for name, values in summary.items()}
 
+    def transmitters(self, table: pd.DataFrame) -> list[str]:
+        return []  # a dead radar's sweep is flat, which the suite sees
+
+    def guarded(self, columns: Sequence[str]) -> list[str]:
+        return list(STRENGTHS)
+
+    def guarded_readings(self, rows: Rows, names: Sequence[str]) -> Floats:
+        def strengths(new: Ints) -> list[Floats]:
+            parts = (self.settings.radars.sweeps(rows)[part] for part in in_parts(new, SWEEPS_AT_ONCE))
+            return [np.log(np.concatenate([*map(_strengths, parts)]) + TINY, dtype=np.float64)]
+
+        return rows.per_row(STRENGTHS, np.arange(len(rows)), strengths)[0][:, [*map(STRENGTHS.index, names)]]
+
     def runs(self, table: pd.DataFrame) -> Ints:
         radar = table["radar"]
         interval = table["time"].groupby(radar).diff().dt.total_seconds()
@@ -115,7 +135,7 @@ class Stockline(Kind[StocklineSettings]):
     @property
     def memory(self) -> tuple[int, int]:
         streams = self.settings.radars.count + 8  # room for mistyped numbers
-        return streams, max(self.settings.window, len(track.LAGS), RECENT_INTERVALS) + 3
+        return streams, max(self.settings.window, len(track.LAGS), RECENT_INTERVALS, STUCK_ROWS) + 3
 
     def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
         """Each sweep comes in its turn, and too soon after its radar's last one for a pause."""

@@ -64,7 +64,7 @@ def kalman(peaks: list[float], noise_ratio: float) -> list[float]:
 def _band_pass(radars: Radars, depths: Floats) -> Floats:
     from scipy.signal import firwin, freqz
 
-    band = radars.band(depths.min() - PASS_MARGIN_M, depths.max() + PASS_MARGIN_M)
+    band = radars.band(float(depths.min()) - PASS_MARGIN_M, float(depths.max()) + PASS_MARGIN_M)
     taps = int(2 * radars.bins * TAPS_PER_SAMPLE) | 1
     kernel = firwin(taps, [band.start, band.stop - 1], window="blackmanharris", pass_zero=False, fs=2 * radars.bins)
     return np.abs(freqz(kernel, worN=radars.bins)[1])

@@ -91,7 +91,7 @@ def _spells(random: np.random.Generator, shape: tuple[int, int], shares: Floats)
 def _sweeps(random: np.random.Generator, radars: Radars, bins: Floats, levels: Floats, swing: Floats) -> Floats:
     samples = 2 * radars.bins
     turn = (2 * np.pi * np.arange(samples) / samples).astype(np.float32)
-    beat = NOISE * random.standard_normal((len(bins), samples), dtype=np.float32)
+    beat: Floats = NOISE * random.standard_normal((len(bins), samples), dtype=np.float32)
     for place, level in zip(bins.T.astype(np.float32), levels.T.astype(np.float32), strict=True):
         phase = 2 * np.float32(np.pi) * random.random((len(bins), 1), dtype=np.float32)
         beat += level[:, None] * np.cos(place[:, None] * turn + phase)

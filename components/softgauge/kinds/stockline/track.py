@@ -74,7 +74,7 @@ class TrackFeatures(Features):
                 slot[:, None] == np.arange(len(bands.numbers)),
             ]
         )
-        distorted = np.zeros(len(asked))
+        distorted: Floats = np.zeros(len(asked))
         if self.classifier is not None and len(asked):
             distorted = (1 + np.tanh(self.classifier(matrix)[:, 0] / 2)) / 2
         reach = bands.width / 2 - EDGE_M / bands.radars.metres_per_bin

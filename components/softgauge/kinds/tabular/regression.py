@@ -48,7 +48,7 @@ class KernelRefiner(Stored):
 
     def __call__(self, inputs: Floats) -> Floats:
         points = (softened(self.scale, inputs) * self.stretch)[:, self.stretch > 0]
-        return similarity(points, self.centres, self._norms) @ self.coefficients
+        return np.asarray(similarity(points, self.centres, self._norms) @ self.coefficients)
 
 
 class NetworkRefiner(Stored):
