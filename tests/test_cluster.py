@@ -29,6 +29,8 @@ needs_services = pytest.mark.skipif(
 @pytest.fixture(scope="module")
 def stores():
     with services.stores() as started:
+        for statement in ("ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()"):  # no test cuts its power
+            started.query("postgres", statement)
         yield started
 
 

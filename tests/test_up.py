@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+from functools import partial
 
 import httpx
 
@@ -24,6 +25,7 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
     plant.run("approve", "loading", plant.spawn("retrain")[0]["version"])
     schedule(plant, retrain_loading=20)
     wagons = plant.simulate("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
+    wagons.to_csv(plant.workspace.inbox("loading") / "night.csv", index=False)
 
     def serving():
         return plant.table("predict", "loading", plant.save(wagons.head(10)))["model_version"][0]
@@ -31,7 +33,6 @@ def test_from_a_file_in_the_inbox_to_an_approval_in_the_browser(plant, webhook, 
     with running(plant, **webhook[0], **outside_contacts[0]) as up, open_page() as (page, asked_outside):
         (embedded,) = (run for run in up.runs("retrain loading", "COMPLETED") if not run["deployment_id"])
         assert len(up.api("task_runs/filter", {"flow_runs": {"id": {"any_": [embedded["id"]]}}})) == 9
-        wagons.to_csv(plant.workspace.inbox("loading") / "night.csv", index=False)
         message = "loading: challenger (version 2)"
         (run,) = wait_for(lambda: [r for r in up.runs("retrain", "COMPLETED") if r["state"]["message"] == message], 240)
         assert run["auto_scheduled"]
@@ -119,18 +120,24 @@ def test_a_taken_port_and_an_open_address_are_refused(plant):
     assert "needs a login on both" in plant.refusal("up", "--host", "0.0.0.0")
 
 
-def test_with_logins_set_both_servers_ask_for_them(contested):
-    schedule(contested, promote=10)
+def test_with_logins_set_both_servers_ask_for_them_under_their_public_name(contested):
+    schedule(contested)
     password = "a long test password"
     with running(
-        contested, PREFECT_SERVER_API_AUTH_STRING=f"admin:{password}", MLFLOW_AUTH_ADMIN_PASSWORD=password
+        contested,
+        "--public-name=sensors.plant.example",
+        PREFECT_SERVER_API_AUTH_STRING=f"admin:{password}",
+        MLFLOW_AUTH_ADMIN_PASSWORD=password,
     ) as up:
         tag = {"name": "loading", "version": "2", "key": "approval", "value": "rejected"}
         for url, body in (
             (f"{up.prefect}/api/flow_runs/count", {}),
             (f"{up.mlflow}/api/2.0/mlflow/model-versions/set-tag", tag),
         ):
-            assert httpx.post(url, json=body).status_code == 401
-            assert httpx.post(url, json=body, auth=("admin", password), timeout=30).status_code == 200
+            name = f"sensors.plant.example:{httpx.URL(url).port}"
+            post = partial(httpx.post, url, json=body, headers={"Host": name, "Origin": f"http://{name}"}, timeout=30)
+            assert (post().status_code, post(auth=("admin", password)).status_code) == (401, 200)
+        up.log_in("admin", password)
+        up.start("promote")
         wait_for(lambda: contested.aliases("loading") == (1, None))
         assert up.stop(signal.SIGTERM) == 0

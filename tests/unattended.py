@@ -21,7 +21,12 @@ class Up:
     def __init__(self, process, client):
         self.process, self._client = process, client
         addresses = json.loads(process.stdout.readline())
-        self.prefect, self.mlflow = addresses["prefect"], addresses["mlflow"]
+        self.prefect, self.mlflow = (
+            str(httpx.URL(addresses[name]).copy_with(host="127.0.0.1")) for name in ("prefect", "mlflow")
+        )
+
+    def log_in(self, user, password):
+        self._client.auth = user, password
 
     def api(self, path, body=None):
         return self._client.post(f"{self.prefect}/api/{path}", json=body or {}).raise_for_status().json()
@@ -57,8 +62,8 @@ class Up:
 
 
 @contextmanager
-def running(plant, **environment):
-    command = plant.command("up", "--json", "--prefect-port", free_port(), "--mlflow-port", free_port())
+def running(plant, *options, **environment):
+    command = plant.command("up", "--json", "--prefect-port", free_port(), "--mlflow-port", free_port(), *options)
     unpooled = httpx.Limits(max_keepalive_connections=0)  # the server may close an idle one just as it is reused
     with (
         subprocess.Popen(

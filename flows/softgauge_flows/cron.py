@@ -14,7 +14,7 @@ def check_schedule(workspace: Workspace, file: Path) -> None:
     if (line := read_sensor_file(file).settings.schedule.cron) == Schedule().cron:
         return  # which spares Prefect's import
     os.environ.setdefault("PREFECT_HOME", str(workspace.state("prefect")))  # or the import makes ~/.prefect
-    from prefect._vendor.croniter import croniter
+    from prefect._vendor.croniter.croniter import croniter
     from prefect.client.schemas.schedules import CronSchedule
 
     wrong, remedy = f"{file}: schedule.cron {line!r}", "Write minute, hour, day, month and weekday, like '0 3 * * *'."
