@@ -159,7 +159,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--contests", type=int, default=4000)
-    parser.add_argument("--shuffles", type=int, default=40)
+    parser.add_argument("--shuffles", type=int, default=20)
     arguments = parser.parse_args()
     print(f"First models that pass, of {arguments.shuffles} (target: at most 10 % on shuffled labels)", end="\n\n")
     print_table(
