@@ -1,6 +1,7 @@
 """One check of one sensor: gathers what the workspace holds, and has each part of it judged."""
 
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
@@ -65,12 +66,10 @@ def _stored(
     """The rows up to the contest and the newest, with all that was sent to /step; and the newest ingested reading."""
     layout = replace(champion.layout, labels=champion.bundle.kind.layout.labels)
     steps = StepLog(workspace, sensor)
-    sent = steps.labels(layout)  # first: an ingest may be moving them
-    files = partitions.partitions(workspace, sensor)
-    latest = partitions.load_latest(files, layout, most)
-    earlier = partitions.load_latest(files, layout, most // 2, until=pd.Timestamp(contest.holdout_until))
-    earlier = earlier[earlier["time"] < latest["time"].iloc[0]]
-    table = partitions.merge([steps.rows(layout, most), earlier, latest, sent], layout)
+    stored = partial(partitions.partitions, workspace, sensor)
+    latest = steps.with_labels(layout, lambda: partitions.load_latest(stored(), layout, most))
+    earlier = partitions.load_latest(stored(), layout, most // 2, until=pd.Timestamp(contest.holdout_until))
+    table = partitions.merge([steps.rows(layout, most), earlier, latest], layout)
     # Lab values that keep coming must not hide that the historian's rows have stopped.
     has_reading = latest[layout.readings(latest)].notna().any(axis=1)
     newest = latest["time"][has_reading].iloc[-1] if has_reading.any() else latest["time"].iloc[0]

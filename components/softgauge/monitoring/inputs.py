@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats
+from softgauge.arrays import Floats, Ints
 from softgauge.monitoring.findings import Finding, Health
 from softgauge.monitoring.record import Record
 from softgauge.monitoring.shift import drifted_inputs
@@ -57,7 +57,7 @@ def _still_for(readings: pd.Series) -> pd.Series:
 def _drift(health: Health, record: Record, leaving_out: list[str], can_retrain: bool) -> None:
     if record.kind.period_ns:
         table = record.screened.table[record.watched]
-        unit = np.arange(len(table))
+        unit: Ints = np.arange(len(table))
     else:
         table, unit = record.rows.table, record.labels.unit
     window, is_new = record.window, record.is_new(table)

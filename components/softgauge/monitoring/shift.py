@@ -86,7 +86,7 @@ def low_coverage(reference: Floats, missed: Floats, window: int) -> float | None
     """The intervals' recent coverage, if it is too low beyond chance. `reference` holds squared errors."""
     memory = correlation_time(reference**0.25)  # misses come in runs as long as those of large errors
     for now in _last_windows(missed, window):
-        count, misses = len(now) / memory, now.sum() / memory
+        count, misses = len(now) / memory, float(now.sum()) / memory
         # The binomial tail, for a count that is not whole.
         if misses and betainc(misses, count - misses + 1, 1 - LOWEST_COVERAGE) < ERROR_LEVEL / len(POOLED_WINDOWS):
             return float(1 - now.mean())
