@@ -63,7 +63,7 @@ def test_beating_a_waiting_challenger_does_not_excuse_a_first_model_from_the_mar
     assert decision(challenger=np.full(20, 0.99), naive=np.ones(20), waiting=np.full(20, 2.0)) == "fail"
 
 
-@pytest.mark.parametrize(("lost", "passes"), [(3, True), (6, False)])
+@pytest.mark.parametrize(("lost", "passes"), [(5, True), (6, False)])
 def test_an_uneven_gain_passes_a_first_model_if_it_is_in_nearly_every_block(lost, passes):
     gains = np.r_[np.full(4, 1e-4), np.full(16, 0.8)]
     gains[[19, 7, 9, 11, 14, 16][:lost]] = 1.1

@@ -35,7 +35,7 @@ def compare(challenger: Floats, rival: Floats, unit: Ints, tail: float, floor: f
     if len(rows) < FEWEST_BLOCKS:
         return None
     ours, theirs = np.bincount(unit, challenger), np.bincount(unit, rival)
-    floor += 1e-12 * (challenger.mean() + rival.mean()) + 1e-300
+    floor += 1e-12 * float(challenger.mean() + rival.mean()) + 1e-300
 
     wanted = CORRELATION_TIMES_PER_BLOCK * correlation_time((ours - theirs) / rows)
     blocks = int(np.clip(len(rows) // wanted, FEWEST_BLOCKS, MOST_BLOCKS))

@@ -30,7 +30,8 @@ class Recency(BaseModel):
         recent = labelled[-max(int(len(labelled) * self.history_share), FEWEST_TAUGHT) :]
         if not len(recent):
             return np.zeros(len(allowed))
-        age = np.clip((recent[-1] - np.arange(len(allowed))) / max(recent[-1] - recent[0], 1), 0, None)
+        oldest, newest = int(recent[0]), int(recent[-1])
+        age = np.clip((newest - np.arange(len(allowed))) / max(newest - oldest, 1), 0, None)
         return np.where(allowed & (age <= 1), self.oldest_weight ** np.minimum(age, 1), 0.0)
 
 

@@ -146,7 +146,7 @@ def _weigh(
         wins = sum(ratio < 1 - settings.margin for ratio in found.by_block)
         if wins == found.blocks:
             return "pass", f"{stated}, and lower in every one of {found.blocks} blocks."
-        if bdtr(found.blocks - wins, found.blocks, 0.5) < tail / 2:  # a sign test, at half the risk: it is a second try
+        if bdtr(found.blocks - wins, found.blocks, 0.5) < tail:  # a sign test
             return "pass", f"{stated}, and lower in {wins} of {found.blocks} blocks, beyond chance."
     if found.typical >= 1:
         return "fail", f"{stated}, but only through a few stretches: in a typical block it is no better."

@@ -19,7 +19,7 @@ def errors_of(walked: Walked) -> dict[str, pd.DataFrame]:
     """On the rows that have a label, and an answer from every policy."""
     table = walked.table.set_index("time")
     values = {name: table[[name + suffix for suffix in walked.suffixes]].to_numpy() for name in ("truth", *POLICIES)}
-    if not len(judged := np.flatnonzero(np.isfinite(list(values.values())).all(axis=(0, 2)))):
+    if not len(judged := np.flatnonzero(np.isfinite(np.stack([*values.values()])).all(axis=(0, 2)))):
         raise Refused("No row from that time on has both a label and a prediction.", "Choose an earlier --from.")
     return {name: pd.DataFrame((values[name] - values["truth"])[judged], table.index[judged]) for name in POLICIES}
 
