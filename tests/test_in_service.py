@@ -1,5 +1,6 @@
 """What a model has learnt in service follows from the rows and labels that the workspace holds."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from softgauge.service.app import build_app
 from softgauge.service.desk import Desk, NoChampion
 from softgauge.service.following import Follower
 from softgauge.service.metrics import Metrics
+from softgauge.serving import storage
 from softgauge.serving.predictor import Predictor
 
 SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\nlabel_delay = "4h"\ninputs = ["a", "b"]\nwindow = 4\n'
@@ -154,6 +156,24 @@ def test_a_run_of_bad_labels_is_named_and_teaches_nothing(plant, live, count, sp
     assert {named for _, named in desk.labels_left_out()} <= {fault, "off by a decimal place"}
 
 
+def test_runs_of_bad_labels_are_named_and_neither_trained_on_nor_judged_by(plant):
+    plant.add("spoilt", SENSOR)
+    rows = history()[:TRAINED]
+    rows.loc[[100, 101], "y"] *= 10
+    rows.loc[200:349, "y"] = rows.loc[200, "y"]
+    rows.loc[530:579, "y"] = -9999
+    plant.ingest("spoilt", rows)
+    result = plant.retrain("spoilt", trials=1)
+    assert result.scores["challenger"].rmse < 0.4
+    listed = pd.read_csv(plant.workspace.set_aside("spoilt") / "faults.csv")
+    assert listed.groupby("fault")["rows"].sum().to_dict() == {
+        "implausible": 50,
+        "off by a decimal place": 2,
+        "stuck": 150,
+    }
+    assert any("y: stuck from 2025-01-09 08:00:00" in warning for warning in result.warnings)
+
+
 def test_labels_of_an_excluded_period_teach_nothing(plant, live):
     desk, expected = started(plant), softgauge.load("lab", plant.root).predict(unlabelled(live[:60]))
     sent(desk, live[:50], size=50)
@@ -225,3 +245,13 @@ def test_rows_with_a_key_each_make_no_square_table(plant):
     predictor = softgauge.load("lab", plant.root)
     assert predictor._tabulated(rows).shape[1] < 60
     assert numbers(predictor.predict(rows)) == pytest.approx(numbers(predictor.predict(history(3000))))
+
+
+def test_a_bundle_whose_reference_rows_hold_bad_labels_is_proved_without_the_checks(plant, live, tmp_path):
+    """As one from before there were checks must be."""
+    predictor = Predictor(softgauge.load("lab", plant.root).bundle)
+    live.loc[30:60, "y"] = live.loc[30, "y"]
+    storage.save(predictor.bundle, tmp_path / "bundle", live[:80])
+    stored = np.array(json.loads((tmp_path / "bundle/reference.json").read_text()), float)[:, 0]
+    assert np.abs(stored - predictor.predict(live[:80])["prediction"]).max() > 1
+    assert storage.load(tmp_path / "bundle").bundle.correction == predictor.bundle.correction

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from softgauge.data.label_faults import label_faults
 from softgauge.data.outages import MOST_SHARE, outages
 from softgauge.data.suite import Limit, bounds_of, limits_of
 from softgauge.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
@@ -128,6 +129,18 @@ def _align_sound_readings(
     return aligned, {fault: pd.DataFrame(cells) for fault, cells in misread.items()}
 
 
+def _drop_bad_labels(table: pd.DataFrame, label: str) -> dict[str, pd.DataFrame]:
+    """In place. Returns their cells, by fault."""
+    if label not in table:
+        return {}
+    faults = pd.Series(label_faults(table[label].where(table[SET_ASIDE] == "").to_numpy(float)), table.index)
+    cells = {fault: (faults == fault).to_frame(label) for fault in sorted(set(faults) - {""})}
+    for fault, wrong in cells.items():
+        table[label] = table[label].mask(wrong[label])
+        table[_BLANKED_LABEL] = _add_reason(table[_BLANKED_LABEL], wrong[label], f"{label} is {fault}")
+    return cells
+
+
 def screen(
     kind: Kind[Settings],
     table: pd.DataFrame,
@@ -135,8 +148,12 @@ def screen(
     *,
     two_sided: bool = False,
     rejected: pd.Series | None = None,
+    judge_labels: bool = True,
 ) -> Screened:
-    """`rejected` gives reasons for aligned rows that the caller has already ruled out."""
+    """`rejected` gives reasons for aligned rows that the caller has already ruled out.
+
+    Labels are judged with hindsight, so a stream, which judges each as it falls due, asks for none.
+    """
     layout, limits = kind.layout, [*limits, *implied_limits(kind, limits)]
     no_reason = _no_reasons(table)
     set_aside = _idle(kind, table)
@@ -171,6 +188,8 @@ def screen(
         sound.loc[aligned[SET_ASIDE] != "", inputs] = np.nan
     suspect = kind.faults(sound, two_sided=two_sided)
     mended = kind.repair(sound, suspect, two_sided=two_sided).copy()
+    if judge_labels and layout.labels:
+        suspect |= _drop_bad_labels(mended, layout.labels[0])
     for fault, cells in misread.items():
         suspect[fault] = _in_either(cells, suspect.get(fault, cells))
     explained = _explain(layout, sound, mended, suspect, limits)

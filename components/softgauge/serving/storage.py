@@ -15,6 +15,7 @@ from softgauge.arrays import Floats
 from softgauge.data.screening import implied_limits
 from softgauge.errors import Fault, SoftgaugeError
 from softgauge.serving.bundle import MANIFEST, Bundle
+from softgauge.serving.late_labels import LateLabels
 from softgauge.serving.predictor import Predictor
 
 # Of the interval's half-width. Runtimes round differently, and a rounding can flip a tree's split or a sweep's mask.
@@ -69,7 +70,10 @@ def _as_guarded(bundle: Bundle, rows: pd.DataFrame, expected: Floats, found: Flo
 
 
 def _predictions(predictor: Predictor, rows: pd.DataFrame) -> Floats:
-    return predictor.score(rows).filter(regex="^prediction").to_numpy(dtype=float)
+    """The proof is of the model. How labels are checked may improve without outdating every bundle."""
+    correction = predictor.bundle.correction
+    stream = predictor.stream(correction and LateLabels(correction, trusting=True))
+    return predictor.score(rows, stream=stream).filter(regex="^prediction").to_numpy(dtype=float)
 
 
 if __name__ == "__main__":

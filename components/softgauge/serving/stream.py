@@ -75,7 +75,7 @@ class Stream:
         if len(given):
             self._past.close_period_before(int(given.time[~late][0]))
         table = self._past.joined(table[~late] if answers else table)
-        screened = screen(self._kind, table, self._bundle.limits)
+        screened = screen(self._kind, table, self._bundle.limits, judge_labels=False)
         aligned, rows, usable = Rows(screened.table), screened.rows(), screened.usable.to_numpy()
         keys = self._keys(aligned)
         wanted = ~self._past.late(aligned)

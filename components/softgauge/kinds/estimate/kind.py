@@ -1,4 +1,3 @@
-from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from softgauge.errors import Refused
 from softgauge.kinds.estimate import models
 from softgauge.kinds.point_network import SCTCN_SPACE
 from softgauge.kinds.series import lags
-from softgauge.kinds.series.faults import implausible
 from softgauge.kinds.series.inputs import Series
 from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.kinds.series.simulator import simulate_process
@@ -67,18 +65,6 @@ class Estimating(SeriesKind[EstimateSettings]):
             min_value=2,
         )
         return [*rules.enough_rows(100), labelled, *coverage]
-
-    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
-        labels = table.filter([self.settings.target])
-        return super().faults(table, two_sided=two_sided) | {
-            "implausible": pd.DataFrame(
-                {name: implausible(values) for name, values in labels.items()}, index=table.index
-            )
-        }
-
-    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
-        believed = {str(name): table[str(name)].mask(wrong) for name, wrong in suspect["implausible"].items()}
-        return super().repair(table.assign(**believed), suspect, two_sided=two_sided)
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         return held

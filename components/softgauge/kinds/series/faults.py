@@ -10,7 +10,6 @@ from softgauge.arrays import Floats, Ints
 RECENT = 100  # readings that show how a sensor behaves
 FEWEST = 20
 LIVELY_SHARE = 0.8  # of steps on which it changed. A set-point changes on few
-TYPO_SPREADS = 10
 SPIKE_STEPS = 20  # times the mean step
 
 
@@ -81,12 +80,3 @@ def bearing_on(readings: pd.DataFrame, period: Ints, judged: int, after: int) ->
     for last in np.unique(np.where(changed, period[: len(changed), None], 0).max(axis=0, initial=0)):
         kept |= (period >= last - 2 * RECENT) & (period <= last + after + 1)
     return np.flatnonzero(kept)
-
-
-def implausible(labels: pd.Series) -> pd.Series:
-    """A label far from all recent ones, as from a slipped decimal point. If the next is there too, it is believed."""
-    given = labels.dropna()
-    recent = given.rolling(10 * RECENT, min_periods=FEWEST)
-    low, high = recent.quantile(0.05).shift(), recent.quantile(0.95).shift()
-    far = (high > low) & (np.maximum(low - given, given - high) > TYPO_SPREADS * (high - low))
-    return pd.Series((far & ~far.shift(fill_value=False)).reindex(labels.index, fill_value=False))
