@@ -64,7 +64,7 @@ def outside_contacts(tmp_path, monkeypatch):
         assert "127.0.0.1" in seen
         return seen - {"127.0.0.1", "b'127.0.0.1'", "localhost", "::1"}
 
-    return {"PYTHONPATH": str(folder)}, hosts
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}, hosts
 
 
 @pytest.fixture

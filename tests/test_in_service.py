@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -84,7 +85,8 @@ def test_a_restart_changes_no_answer(plant, live):
     assert abs((live["y"][150:200] - expected["prediction"][150:]).mean()) < 0.3
 
 
-def test_ingested_labels_reach_every_interface(plant, live):
+def test_ingested_labels_reach_every_interface(plant, live, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", plant.workspace.mlflow_uri)
     desk, python = started(plant), softgauge.load("lab", plant.root)
     expected = python.predict(pd.concat([live[:100], unlabelled(live[100:120])]))[100:]
     python.step(unlabelled(live[:100]))
@@ -94,6 +96,7 @@ def test_ingested_labels_reach_every_interface(plant, live):
     for found in (
         pd.DataFrame(desk.predict(as_records(new))),
         plant.table("predict", "lab", plant.save(new)),
+        mlflow.pyfunc.load_model("models:/lab@champion").predict(new.assign(time=new["time"].astype(str))),
         python.predict(new),
         python.step(new),
         sent(desk, new),

@@ -17,13 +17,13 @@ from softgauge.errors import Refused, name_some, suggest
 from softgauge.exports.names import fold, short
 from softgauge.exports.reading import Reader
 from softgauge.kinds import build_kind
+from softgauge.rules import SENTINELS
 from softgauge.sensor import Layout
 from softgauge.settings import Source, duration
 
 PIECES = 4  # of a large export, enough to see its habits
 PERIODS = ["100ms", "200ms", "500ms", *(f"{count}s" for count in (1, 2, 5, 10, 15, 20, 30))]
 PERIODS += [*(f"{count}min" for count in (1, 2, 5, 10, 15, 20, 30)), *(f"{count}h" for count in (1, 2, 4, 8, 12, 24))]
-SENTINELS = (3276.7, -3276.8, 32767.0, -32768.0, 65535.0, -9999.0, 9999.0, -999.0)
 _BOX = re.compile(r"(?:wind_?box|box|wb|bellows?)\D{0,12}(\d{1,2})(?!\d)|(\d{1,2})[#号]?风箱|^te?_?(\d{1,2})(?!\d)")
 _NO_TEMPERATURE = re.compile(r"press|suction|vacuum|flow|damper|压|流量")
 

@@ -1,14 +1,18 @@
 """A bundle as an MLflow pyfunc. The model names this module and holds no code of its own."""
 
+import os
 import warnings
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from softgauge.registry import moving
 from softgauge.registry.requirements import own_requirement
 from softgauge.serving import storage
+from softgauge.serving.in_service import InService
 from softgauge.serving.predictor import Predictor
+from softgauge.workspace import Workspace
 
 
 def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
@@ -42,5 +46,17 @@ class _Model:
 
 def _load_pyfunc(data_path: str) -> _Model:
     """MLflow's entry point, by name."""
-    number = Path(data_path) / "version.txt"
-    return _Model(storage.load(Path(data_path), int(number.read_text(encoding="utf-8")) if number.exists() else None))
+    folder = Path(data_path)
+    number = folder / "version.txt"
+    version = int(number.read_text(encoding="utf-8")) if number.exists() else None
+    workspace = _workspace()
+    return _Model(InService.load(folder, version, workspace) if workspace else storage.load(folder, version))
+
+
+def _workspace() -> Workspace | None:
+    """The one whose registry MLflow has open, or the one that the environment names."""
+    from mlflow import get_tracking_uri
+
+    if moving.is_a_workspaces(file := Path(get_tracking_uri().removeprefix("sqlite:///"))):
+        return Workspace.find(file.parents[1])
+    return Workspace.find() if os.environ.get("SOFTGAUGE_WORKSPACE") else None

@@ -8,7 +8,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from softgauge.service.metrics import Metrics
 from softgauge.service.origins import SameOrigin
-from softgauge.service.origins import is_loopback as is_loopback
 
 MOST_BYTES = 16 << 20
 OPEN_PATHS = ("/health", "/docs", "/openapi.json")  # they tell nothing of the plant

@@ -56,10 +56,10 @@ class InService(Predictor):
         self._stepping_from: LateLabels | None = None
 
     @classmethod
-    def load(cls, folder: Path, version: int | None, workspace: Workspace, sensor: str) -> InService:
+    def load(cls, folder: Path, version: int | None, workspace: Workspace, sensor: str = "") -> InService:
         # A bundle's reference rows are the last that it was fitted on.
         bundle, times = storage.load(folder).bundle, pd.read_parquet(folder / "reference.parquet", columns=["time"])
-        return cls(bundle, version, workspace, sensor, times["time"].max())
+        return cls(bundle, version, workspace, sensor or bundle.sensor, times["time"].max())
 
     def as_of_now(self) -> InService:
         """With the sensor file read again."""

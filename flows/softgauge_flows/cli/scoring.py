@@ -12,7 +12,7 @@ import uvicorn
 from softgauge.errors import Refused
 from softgauge.service.app import build_app
 from softgauge.service.following import Follower
-from softgauge.service.guard import is_loopback
+from softgauge.service.origins import is_loopback
 from softgauge_flows.cli.answer import Answer, workspace_of
 
 TOKEN = "SOFTGAUGE_TOKEN"
