@@ -43,7 +43,7 @@ class EstimateSettings(SeriesSettings, LateLabels):
 class Estimating(SeriesKind[EstimateSettings]):
     settings_type = EstimateSettings
     models = (lags.LagRegression, WindowedNetwork, models.RowNetwork, models.Usual)
-    naive_rule = "the mean, or the last known label"
+    naive_rule = "the mean"
     naive_half_lives = (0.5,)
     default_holdout = (30, 4000)
     slice_groups = ()
