@@ -22,7 +22,6 @@ def stored(request, tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("stored", [1], indirect=True)  # format 2 changed only bundles
 def test_an_old_workspace_opens_whole_predicts_the_same_and_carries_on(stored):
     plant, expected = Plant(stored / "plant"), json.loads((stored / "expected.json").read_text())
     assert plant.run("doctor")["ok"]
@@ -34,6 +33,7 @@ def test_an_old_workspace_opens_whole_predicts_the_same_and_carries_on(stored):
         found = plant.table("predict", "loading", stored / "wagons.csv", "--version", version)
         assert found["prediction"].tolist() == pytest.approx(predictions, rel=1e-6)
         assert len(plant.table("export", "loading", "--version", version)) == expected["rows"][version]
+    assert len(plant.table("export", "loading")) == expected.get("stored_rows", expected["rows"]["2"])
     plant.feed("loading", rows=2000, seed=3, start="2026-03-01", drift=1)
     assert "champion" in plant.retrain("loading", trials=1).scores
 

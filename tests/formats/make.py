@@ -2,7 +2,6 @@
 
 PYTHONPATH=tests:benchmarks python tests/formats/make.py /srv/plant
 
-With `--bundles`, for a format that changes only what a bundle holds, it freezes one of each kind and no workspace.
 The folder must be new. MLflow records its path, so choose one that may be published. All the data is simulated.
 """
 
@@ -16,6 +15,7 @@ from common import stored_form
 from fitted import BRIEF, PLANTS, export, trained
 from plant import Plant
 from softgauge.kinds import build_kind
+from softgauge.registry import pyfunc, requirements
 from softgauge.serving import storage
 from softgauge.serving.bundle import FORMAT
 
@@ -30,7 +30,7 @@ CANDIDATES = {
 
 
 def live(plant):
-    """Two champions in turn, a rollback, and what the commands then say."""
+    """Two champions in turn, a rollback, an undo, a withdrawal, and what the commands then say."""
     for name in ("btp", "stockline"):
         plant.workspace.sensor_file(name).unlink()
         plant.workspace.suite_file(name).unlink()
@@ -39,8 +39,13 @@ def live(plant):
     plant.feed("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
     plant.run("approve", "loading", plant.retrain("loading", ["ridge", "lightgbm"]).version, "--by", "shift B")
     plant.run("rollback", "loading", "--by", "shift A", "--reason", "a trial of the way back")
+    plant.feed("loading", rows=100, seed=4, start="2026-02-20")
+    plant.run("ingest", "loading", "--undo")
+    first = plant.table("export", "loading")["time"][0].isoformat()
+    plant.run("ingest", "loading", "--withdraw", first, "--whole-row", "--reason", "a trial")
     wagons = plant.save(plant.simulate("loading", rows=100, seed=2), "wagons.csv")
     return {
+        "stored_rows": len(plant.table("export", "loading")),
         "audit": plant.run("audit", "loading"),
         "rows": {version: len(plant.table("export", "loading", "--version", version)) for version in (1, 2)},
         "predictions": {
@@ -50,10 +55,10 @@ def live(plant):
     }
 
 
-def bundles(folder, each):
+def bundles(folder):
     for plant, names in CANDIDATES.items():
         examples = stored_form(build_kind(PLANTS[plant][0]), export(plant)).tail(60)
-        for name in names[:each]:
+        for name in names:
             storage.save(trained(plant, name)[0], folder / f"{plant}-{name}", examples)
 
 
@@ -66,10 +71,11 @@ def anonymous(member):
 if __name__ == "__main__":
     BRIEF.update(width=8, rounds=3)  # to keep the archive small
     (folder := Path(sys.argv[1])).mkdir()
-    if whole := "--bundles" not in sys.argv:
-        (folder / "expected.json").write_text(json.dumps(live(Plant.new(folder / "plant"))))
-    bundles(folder / "bundles", each=None if whole else 1)
+    # Otherwise the models would name the checkout that this runs in.
+    pyfunc.own_requirement = requirements.own_requirement = list
+    (folder / "expected.json").write_text(json.dumps(live(Plant.new(folder / "plant"))))
+    bundles(folder / "bundles")
     with tarfile.open(Path(__file__).with_name(f"{FORMAT}.tar.xz"), "x:xz") as archive:
-        for name in ("plant", "bundles", "wagons.csv", "expected.json") if whole else ("bundles",):
+        for name in ("plant", "bundles", "wagons.csv", "expected.json"):
             archive.add(folder / name, name, filter=anonymous)
     shutil.rmtree(folder)

@@ -72,7 +72,7 @@ def _as_guarded(bundle: Bundle, rows: pd.DataFrame, expected: Floats, found: Flo
 def _predictions(predictor: Predictor, rows: pd.DataFrame) -> Floats:
     """The proof is of the model. How labels are checked may improve without outdating every bundle."""
     correction = predictor.bundle.correction
-    stream = predictor.stream(correction and LateLabels(correction, trusting=True))
+    stream = predictor.stream(LateLabels(correction, trusting=True) if correction else None)
     return predictor.score(rows, stream=stream).filter(regex="^prediction").to_numpy(dtype=float)
 
 
