@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/softgauge demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 installs:
 	tests/installs.sh

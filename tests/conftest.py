@@ -18,6 +18,14 @@ from softgauge.privacy import TELEMETRY_OFF  # noqa: E402
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Each worker takes whole files. These go first, longest first, so that neither is left with a long one at the end.
+LONGEST = ["flow", "cluster", "conformance", "faults", "up", "own_sensors", "streams", "retraining", "serve"]
+
+
+def pytest_collection_modifyitems(items):
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture
 def plant(tmp_path):

@@ -28,6 +28,11 @@ BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks ne
 
 
 def export(plant, seed=0):
+    return _simulated(plant, seed).copy()
+
+
+@cache
+def _simulated(plant, seed):
     settings, rows = PLANTS[plant]
     frame = build_kind(settings).simulate(Simulation(rows, seed, faults=0.02))
     return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame

@@ -49,6 +49,7 @@ class Plant:
         command = [*self.command(*arguments), "--json"]
         done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
         assert done.returncode == status, done.stderr
+        assert "nanobind: leaked" not in done.stderr
         return json.loads(done.stdout)
 
     def add(self, name, text):

@@ -1,6 +1,7 @@
 """Without a GPU, this shows only that training leaves no tensor behind on the processor."""
 
 import contextlib
+import sys
 
 import pytest
 import torch
@@ -29,6 +30,7 @@ def test_a_loss_and_its_slopes_are_computed_on_another_device(plant, name, monke
     def stop(parameters, *_, **__):
         raise Reached({parameter.grad.device.type for parameter in parameters})
 
+    monkeypatch.setitem(sys.modules, "triton", None)  # this device imports it, and it is noisy at exit
     for module in (hardware, training):
         monkeypatch.setattr(module, "device", lambda: torch.device("meta"))
     for module in (cnn_lstm, sctcn):

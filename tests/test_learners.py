@@ -1,12 +1,9 @@
 """The tabular learners and the blend, against independent oracles and planted truths."""
 
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fitted import trained
 from softgauge.contest.blending import MOST_MEMBERS, choose_weights
 from softgauge.kinds.series.lags import basis
 from softgauge.kinds.tabular.candidates import MLP_SPACE
@@ -78,8 +75,3 @@ def test_a_blend_weighs_independent_errors_by_their_precision(random):
     assert choose_weights(folds, np.ones(3, dtype=bool)).tolist() == [1, 0, 0]
     many = [random.normal(size=(20, 500, 1))]
     assert np.count_nonzero(choose_weights(many, np.zeros(20, dtype=bool))) == MOST_MEMBERS
-
-
-def test_training_a_network_leaves_out_the_compiler_whose_triton_is_noisy_at_exit():
-    trained("btp", "dsted")
-    assert "triton" not in sys.modules

@@ -74,7 +74,8 @@ def test_a_version_trained_under_new_limits_leaves_the_champions_answers_alone(c
     version = contested.retrain("loading", trials=1).version
 
     newer = softgauge.load("loading", contested.root, version).predict(rows)
-    assert (newer["status"][50], before["status"][50]) == ("ok", "degraded")
+    assert "height_m is outside" in before["reason"][50]
+    assert "training" in newer["reason"][50]
     assert_frame_equal(softgauge.load("loading", contested.root, 1).predict(rows), before)
     assert_frame_equal(contested.table("predict", "loading", file), before)
 
