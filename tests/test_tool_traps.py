@@ -75,7 +75,7 @@ def test_a_version_trained_under_new_limits_leaves_the_champions_answers_alone(c
 
     newer = softgauge.load("loading", contested.root, version).predict(rows)
     assert "height_m is outside" in before["reason"][50]
-    assert "training" in newer["reason"][50]
+    assert newer["reason"][50] == "height_m has jumped to an unusual value"  # within the limit, so it was used
     assert_frame_equal(softgauge.load("loading", contested.root, 1).predict(rows), before)
     assert_frame_equal(contested.table("predict", "loading", file), before)
 
