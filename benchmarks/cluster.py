@@ -12,10 +12,10 @@ from pathlib import Path
 
 import services
 from common import print_table, seconds, softgauge_command
-from softgauge import scaffold
 from softgauge.data import snapshots
+from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 CHEAP = [f"--candidate={name}" for name in ("ridge", "kernel", "mlp", "lightgbm")]
 CASES = {  # sensors, rows of each, and the search

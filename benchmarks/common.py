@@ -14,14 +14,14 @@ import httpx
 import pandas as pd
 import psutil
 
-from softgauge.contest.fitting import Material
-from softgauge.contest.split import plan_split
+from softgauge.core.sensor import Simulation
 from softgauge.data.partitions import merge
 from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
-from softgauge.exports.reading import Reader
+from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
-from softgauge.sensor import Simulation
+from softgauge.tuning.fitting import Material
+from softgauge.tuning.split import plan_split
 
 SINTER_BOXES = [f"box_{number}" for number in range(18, 28)]
 SINTER_POSITIONS = [50.5, 53.5, 56.5, 59.5, 62.5, 65.5, 68.5, 71, 73, 75]

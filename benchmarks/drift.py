@@ -12,9 +12,9 @@ import pandas as pd
 from scipy.stats import ks_2samp
 
 from common import print_table
-from softgauge.kinds.simulation import wander
+from softgauge.core.settings import Monitor
+from softgauge.data.simulation import wander
 from softgauge.monitoring.shift import drifted_inputs, error_has_grown, low_coverage, new_bias
-from softgauge.settings import Monitor
 
 WINDOW = 200  # a forecast's default
 LAB_WINDOW, FEWEST_LABELS = 60, 15  # an estimate's default, and the part of it from which errors are judged

@@ -16,17 +16,17 @@ import numpy as np
 import pandas as pd
 
 from common import SINTER_BOXES, SINTER_POSITIONS, prepared, print_table, starter_limits, stored_form
-from softgauge.contest.gate import Measure, judge
-from softgauge.contest.holding import ContestData, hold_contest
-from softgauge.contest.studies import Logbook
-from softgauge.contest.tuning import Effort, tune
-from softgauge.contest.workers import Workers
+from softgauge.core.sensor import Simulation
+from softgauge.core.settings import Gate
+from softgauge.data.simulation import wander
+from softgauge.evaluation.contest import ContestData, hold_contest
+from softgauge.evaluation.gate import Measure, judge
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point
-from softgauge.kinds.simulation import wander
-from softgauge.sensor import Simulation
-from softgauge.serving.predictor import Predictor
-from softgauge.settings import Gate
+from softgauge.tuning.scheduler import Effort, tune
+from softgauge.tuning.studies import Logbook
+from softgauge.tuning.workers import Workers
 
 NIGHTS = 30
 FEWEST, MOST = 100, 4000  # rows in a forecast's holdout

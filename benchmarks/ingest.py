@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from common import print_table, seconds
-from softgauge import scaffold
-from softgauge.data.ingest import ingest
-from softgauge.data.writing import write_table
+from softgauge.ingestion.ingest import ingest
+from softgauge.io.writing import write_table
+from softgauge.maintenance import scaffold
 
 
 def write_export(file, rows):

@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 from common import SINTER_BOXES, SINTER_POSITIONS, print_table, stored_form
-from softgauge.contest.fitting import Material, Member, Winner
-from softgauge.contest.folds import Recency
-from softgauge.contest.split import Split
 from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
-from softgauge.serving.predictor import Predictor
+from softgauge.tuning.fitting import Material, Member, Winner
+from softgauge.tuning.folds import Recency
+from softgauge.tuning.split import Split
 
 SINTER = {"kind": "btp", "windboxes": {"columns": SINTER_BOXES, "positions": SINTER_POSITIONS}}
 LAB_PERIODS = {

@@ -12,9 +12,9 @@ import pandas as pd
 
 import papers
 from common import SINTER_SENSOR, bar_plot, print_table, retrain_and_predict
+from softgauge.core.sensor import Simulation
+from softgauge.features.series import Series
 from softgauge.kinds import build_kind
-from softgauge.kinds.series.inputs import Series
-from softgauge.sensor import Simulation
 
 PLANTS, BUDGET = ["simulated", "north", "south"], 45
 ROWS, RECIPE_WINDOWS = 9400, 20 * 6000  # 6,000 to train on, as in the paper, for its 20 epochs
@@ -104,7 +104,7 @@ def measure(folder, name):
         errors = problem.errors(problem.material.naive())
     else:
         from plain.dsted import PlainDsted
-        from softgauge.kinds.series.fit_dsted import fit_dsted
+        from softgauge.candidates.fit_dsted import fit_dsted
         from softgauge.models.dsted import Dsted
 
         params = RECIPE if method == "plain" else {"batch": 128, "updates": RECIPE_WINDOWS // 128}

@@ -10,14 +10,14 @@ import pandas as pd
 
 import papers
 from common import bar_plot, print_table, retrain_and_predict
+from softgauge.candidates.point_network import extract
+from softgauge.candidates.tabular import grow_trees
+from softgauge.core.sensor import Simulation
+from softgauge.core.stored import Scale
 from softgauge.kinds import build_kind
 from softgauge.kinds.loading import inputs
 from softgauge.kinds.loading.kind import MOST_CONVOLVED
 from softgauge.kinds.loading.simulator import WEIGHING_NOISE_T
-from softgauge.kinds.point_network import extract
-from softgauge.kinds.tabular.candidates import grow_trees
-from softgauge.sensor import Simulation
-from softgauge.stored import Scale
 
 SETTINGS, POINTS, BUDGET = {"kind": "loading"}, 20_000, 45
 RECIPE_POINTS = 500 * 0.8 * POINTS
@@ -77,7 +77,7 @@ def trees_on(problem, describe, settings):
 
 def network(name):
     from plain.sctcn import PlainSctcn
-    from softgauge.kinds.fit_sctcn import fit_sctcn
+    from softgauge.candidates.fit_sctcn import fit_sctcn
     from softgauge.models.sctcn import Sctcn
 
     problem, settings = papers.Problem(SETTINGS, wagons()), VARIANTS[name]
@@ -97,7 +97,7 @@ def network(name):
 
 
 def simple():
-    from softgauge.kinds.fit_sctcn import TREES
+    from softgauge.candidates.fit_sctcn import TREES
 
     problem = papers.Problem(SETTINGS, wagons())
     vector = partial(inputs.PointVector.of(problem.training(), MOST_CONVOLVED), problem.rows)

@@ -10,9 +10,9 @@ import pandas as pd
 
 import papers
 from common import bar_plot, print_table, retrain_and_predict
+from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 from softgauge.kinds.stockline.radar import refine
-from softgauge.sensor import Simulation
 
 SETTINGS, SWEEPS, BUDGET = {"kind": "stockline"}, 64_000, 120
 RECIPE_WINDOWS = 20 * 0.6 * 504_488 / 72  # 20 epochs over the paper's training sweeps, in windows that do not overlap

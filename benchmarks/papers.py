@@ -12,13 +12,13 @@ import loky
 import numpy as np
 
 from common import Record, prepared, print_table
-from softgauge.contest import tuning, workers
-from softgauge.contest.fitting import Material, Plan
-from softgauge.contest.folds import Recency
-from softgauge.contest.split import plan_split
-from softgauge.contest.studies import Logbook
-from softgauge.contest.watch import Searching
-from softgauge.models.watch import UPDATES_PER_STEP
+from softgauge.core.early_stopping import UPDATES_PER_STEP
+from softgauge.tuning import scheduler, workers
+from softgauge.tuning.early_stopping import Searching
+from softgauge.tuning.fitting import Material, Plan
+from softgauge.tuning.folds import Recency
+from softgauge.tuning.split import plan_split
+from softgauge.tuning.studies import Logbook
 
 
 class Timed(Searching):
@@ -73,8 +73,8 @@ class Problem:
         material = Material.of(kind, rows, labels, plan_split(rows, labels, kind.default_holdout, None))
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
-            effort, here = tuning.Effort(math.inf, trials), workers.Workers.here(material)
-            winner, _ = tuning.tune(
+            effort, here = scheduler.Effort(math.inf, trials), workers.Workers.here(material)
+            winner, _ = scheduler.tune(
                 list(material.candidates), material, effort, 0, Logbook.in_folder(Path(folder)), here
             )
         model = material.refit(winner)

@@ -24,8 +24,8 @@ import pandas as pd
 
 import softgauge
 from common import as_records, free_port, print_table, seconds, serving, softgauge_command, watched
+from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
-from softgauge.sensor import Simulation
 
 BUDGET = 30
 

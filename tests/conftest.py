@@ -13,7 +13,7 @@ import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from plant import Plant  # noqa: E402
-from softgauge.privacy import TELEMETRY_OFF  # noqa: E402
+from softgauge.core.privacy import TELEMETRY_OFF  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -3,11 +3,11 @@
 from functools import cache
 
 from common import prepared, starter_limits
-from softgauge.contest.blending import Finished, blend
-from softgauge.contest.fitting import Bounds, Member, Plan
-from softgauge.contest.folds import Recency
+from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
-from softgauge.sensor import Simulation
+from softgauge.tuning.blending import Finished, blend
+from softgauge.tuning.fitting import Bounds, Member, Plan
+from softgauge.tuning.folds import Recency
 
 SMALL_RADARS = {
     "kind": "stockline",

@@ -12,10 +12,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from softgauge import scaffold
+from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
-from softgauge.scratch import scratch
-from softgauge.workspace import Workspace
+from softgauge.storage.scratch import scratch
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -82,8 +82,8 @@ class Plant:
 
     def retrain(self, sensor, candidates=("ridge",), trials=4, **search):
         """The flow's own line with its tasks called directly, which saves each test Prefect's start."""
-        from softgauge.retraining.job import Job, Result
-        from softgauge.retraining.preparing import snapshot
+        from softgauge.pipeline.job import Job, Result
+        from softgauge.pipeline.preparing import snapshot
         from softgauge_flows.line import run_line
 
         brief = snapshot(self.root, sensor, {"trials": trials, "workers": 1, **search}, [*candidates])

@@ -10,16 +10,16 @@ from pandas.testing import assert_frame_equal
 
 from common import prepared, starter_limits, stored_form
 from fitted import PLANTS, export, fit, trained
-from softgauge.contest.fitting import Material, Plan
-from softgauge.contest.folds import Recency
-from softgauge.contest.studies import Logbook
-from softgauge.contest.tuning import Effort, tune
-from softgauge.contest.workers import Workers
+from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
+from softgauge.inference import storage
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import KINDS, build_kind
-from softgauge.sensor import Simulation
-from softgauge.serving import storage
-from softgauge.serving.predictor import Predictor
+from softgauge.tuning.fitting import Material, Plan
+from softgauge.tuning.folds import Recency
+from softgauge.tuning.scheduler import Effort, tune
+from softgauge.tuning.studies import Logbook
+from softgauge.tuning.workers import Workers
 
 CASES = [
     (plant, candidate.name)

@@ -8,8 +8,8 @@ import torch
 
 from common import prepared
 from fitted import PLANTS, export
-from softgauge.contest.folds import Recency, whole
 from softgauge.models import cnn_lstm, hardware, sctcn, training
+from softgauge.tuning.folds import Recency, whole
 
 
 class Reached(Exception):

@@ -8,12 +8,12 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from plant import SHARED, needs_real_data
+from softgauge.core.sensor import Layout
+from softgauge.core.settings import Source
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
-from softgauge.exports.reading import Reader
+from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
-from softgauge.sensor import Layout
-from softgauge.settings import Source
 
 OPEN = Layout(inputs=(), open_ended=True)
 TWO = Layout(inputs=("flow", "top_temp"))

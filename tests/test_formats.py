@@ -10,9 +10,9 @@ import pytest
 
 from plant import Plant
 from softgauge.errors import Fault
+from softgauge.inference import storage
+from softgauge.inference.bundle import FORMAT
 from softgauge.kinds import KINDS
-from softgauge.serving import storage
-from softgauge.serving.bundle import FORMAT
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))

@@ -4,13 +4,13 @@ import pytest
 from scipy import stats
 
 from gate import autoregressive, gate, months, single_contests
-from softgauge.contest.comparison import compare, correlation_time
-from softgauge.contest.gate import Measure, judge
-from softgauge.contest.scores import Holdout
+from softgauge.core.sensor import Slice
+from softgauge.core.settings import Gate
+from softgauge.data.simulation import wander
+from softgauge.evaluation.comparison import compare, correlation_time
+from softgauge.evaluation.gate import Measure, judge
+from softgauge.evaluation.scores import Holdout
 from softgauge.kinds import build_kind
-from softgauge.kinds.simulation import wander
-from softgauge.sensor import Slice
-from softgauge.settings import Gate
 
 ROWS = 2000
 ONLY_THE_GATE = {"softgauge": gate}

@@ -13,17 +13,17 @@ from common import prepared, stored_form
 from fitted import PLANTS, export, fit, trained
 from input_guard import measure, real_sets
 from plant import SHARED, needs_real_data
-from softgauge import rules
+from softgauge.core import rules
+from softgauge.core.sensor import Simulation
 from softgauge.data.outages import outages
 from softgauge.data.screening import screen
+from softgauge.data.simulation import wander
 from softgauge.data.suite import limits_of
+from softgauge.inference import storage
+from softgauge.inference.blend import Blend
+from softgauge.inference.bundle import Bundle
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
-from softgauge.kinds.simulation import wander
-from softgauge.sensor import Simulation
-from softgauge.serving import storage
-from softgauge.serving.blend import Blend
-from softgauge.serving.bundle import Bundle
-from softgauge.serving.predictor import Predictor
 
 HOURLY = {"kind": "estimate", "period": "1h", "target": "y", "window": 12}
 

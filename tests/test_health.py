@@ -10,8 +10,8 @@ import softgauge
 from common import as_records
 from plant import Plant
 from softgauge.monitoring.health import check
-from softgauge.service.desk import Desk
-from softgauge.service.metrics import Metrics
+from softgauge.server.endpoint import Desk
+from softgauge.server.metrics import Metrics
 
 TRAINED, WEEK = 3200, 168
 INPUTS = ["y_cause_1", "y_cause_2", "y_cause_3"]

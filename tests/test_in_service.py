@@ -13,12 +13,12 @@ from fastapi.testclient import TestClient
 import softgauge
 from common import as_records
 from plant import Plant
-from softgauge.service.app import build_app
-from softgauge.service.desk import Desk, NoChampion
-from softgauge.service.following import Follower
-from softgauge.service.metrics import Metrics
-from softgauge.serving import storage
-from softgauge.serving.predictor import Predictor
+from softgauge.inference import storage
+from softgauge.inference.predictor import Predictor
+from softgauge.server.app import build_app
+from softgauge.server.endpoint import Desk, NoChampion
+from softgauge.server.following import Follower
+from softgauge.server.metrics import Metrics
 
 SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\nlabel_delay = "4h"\ninputs = ["a", "b"]\nwindow = 4\n'
 TRAINED, DRIFT = 600, 8

@@ -9,8 +9,8 @@ from itertools import count
 import pandas as pd
 import pytest
 
-from softgauge import inbox
-from softgauge.catalog import read_sensor
+from softgauge.ingestion import inbox
+from softgauge.kinds.sensor_files import read_sensor
 from test_undo import SENSOR, hours, stored
 
 

@@ -9,10 +9,10 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from common import free_port, wait_for
-from softgauge.catalog import read_sensor
-from softgauge.data.influxdb import pull
-from softgauge.data.ingest import Arrival
 from softgauge.errors import Refused
+from softgauge.ingestion.influxdb import pull
+from softgauge.ingestion.ingest import Arrival
+from softgauge.kinds.sensor_files import read_sensor
 
 pytestmark = pytest.mark.skipif(not shutil.which("influxd"), reason="InfluxDB is not installed")
 LOGIN = ("reader", "a test password")

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from softgauge.catalog import read_sensor
 from softgauge.data import partitions, snapshots
+from softgauge.kinds.sensor_files import read_sensor
 
 SENSOR = 'kind = "forecast"\nperiod = "1h"\ntarget = "y"\n'
 
@@ -52,7 +52,7 @@ def test_late_labels_update_their_rows_and_leave_older_versions_alone(plant):
 
 
 def test_a_large_file_is_read_in_pieces_and_lands_whole_or_not_at_all(plant, export, monkeypatch):
-    monkeypatch.setattr("softgauge.exports.files.PIECE_BYTES", 1000)
+    monkeypatch.setattr("softgauge.io.readers.files.PIECE_BYTES", 1000)
     rows = pd.DataFrame({"time": pd.date_range("2026", periods=500, freq="h", tz="UTC"), "y": np.arange(500.0)})
     lines = rows.to_csv(index=False).splitlines(keepends=True)
     assert "cut short" in plant.refusal("ingest", "tank", export("".join(lines) + "2026-02-01 0"))

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from softgauge.contest.blending import MOST_MEMBERS, choose_weights
-from softgauge.kinds.series.lags import basis
-from softgauge.kinds.tabular.candidates import MLP_SPACE
-from softgauge.kinds.tabular.fit_mlp import fit_mlp
+from softgauge.candidates.fit_mlp import fit_mlp
+from softgauge.candidates.lags import basis
+from softgauge.candidates.tabular import MLP_SPACE
+from softgauge.core.early_stopping import Whole
 from softgauge.models.kernel import fit_kernel, similarity
 from softgauge.models.ridge import fit_reweighted_ridge, fit_ridge
-from softgauge.models.watch import Whole
+from softgauge.tuning.blending import MOST_MEMBERS, choose_weights
 
 
 @pytest.fixture

@@ -3,14 +3,14 @@ import pandas as pd
 import pytest
 
 from common import prepared, starter_limits, stored_form
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
+from softgauge.inference.blend import Blend
+from softgauge.inference.bundle import Bundle
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.loading.inputs import FlowTimesTime, Trucks
-from softgauge.rows import Rows
-from softgauge.sensor import Simulation
-from softgauge.serving.blend import Blend
-from softgauge.serving.bundle import Bundle
-from softgauge.serving.predictor import Predictor
 
 LOADING = build_kind({"kind": "loading"})
 

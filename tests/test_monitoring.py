@@ -8,8 +8,8 @@ import pytest
 from common import free_port
 from drift import alarm_rates, error_false_alarms, gas_turbine, ours
 from plant import SHARED, Plant, needs_real_data
-from softgauge import inbox
-from softgauge.catalog import read_sensor
+from softgauge.ingestion import inbox
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.monitoring.health import check
 
 

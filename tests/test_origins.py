@@ -4,9 +4,9 @@ import pytest
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
-from softgauge.service.guard import Guard
-from softgauge.service.metrics import Metrics
-from softgauge.service.origins import SameOrigin
+from softgauge.server.guard import Guard
+from softgauge.server.metrics import Metrics
+from softgauge.server.origins import SameOrigin
 
 OWN = "http://127.0.0.1:8000"
 

@@ -4,14 +4,14 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from common import prepared, starter_limits, stored_form
+from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
 from softgauge.data.validation import validate
+from softgauge.features.series import LastValue
+from softgauge.inference.blend import Blend
+from softgauge.inference.bundle import Bundle
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
-from softgauge.kinds.series.inputs import LastValue
-from softgauge.sensor import Simulation
-from softgauge.serving.blend import Blend
-from softgauge.serving.bundle import Bundle
-from softgauge.serving.predictor import Predictor
 
 BTP = {"kind": "btp"}
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from softgauge.replaying import summary
-from softgauge.replaying.walk import walk
+from softgauge.pipeline import replay_summary
+from softgauge.pipeline.replay import walk
 
 SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\nlabel_delay = "24h"'
 START = pd.Timestamp("2026-03-01", tz="UTC")
@@ -38,13 +38,13 @@ def test_replay_compares_the_policies_and_leaves_the_registry_alone(plant, histo
 
 def test_replay_sees_no_later_row_and_no_label_before_its_delay(plant, history):
     plant.ingest("lab", history.head(3200))
-    before = summary.predictions(replayed(plant)).drop(columns="truth")
+    before = replay_summary.predictions(replayed(plant)).drop(columns="truth")
     moment = START + pd.Timedelta(days=60, hours=12)  # half a day after a retraining
     changed = history.head(3200).copy()
     changed.loc[changed["time"] > moment - pd.Timedelta("24h"), "y"] += 0.4
     changed.loc[changed["time"] > moment, "y_cause_2"] *= -1
     plant.ingest("lab", changed)
-    after = summary.predictions(replayed(plant)).drop(columns="truth")
+    after = replay_summary.predictions(replayed(plant)).drop(columns="truth")
     known = before["time"] <= moment
     assert_frame_equal(after[known], before[known])
     assert not after[~known].equals(before[~known])

@@ -1,6 +1,6 @@
 import re
 
-from softgauge.retraining.report import as_markdown_text
+from softgauge.pipeline.report import as_markdown_text
 
 HOSTILE = "<img src=x onerror=alert(1)> | ![a](b) $\\frac$"
 

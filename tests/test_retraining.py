@@ -103,7 +103,7 @@ def test_a_model_on_derived_labels_is_marked(plant):
 
 
 def test_a_bundle_that_does_not_load_in_a_fresh_process_never_wins(plant, monkeypatch):
-    from softgauge.retraining.learning import train
+    from softgauge.pipeline.learning import train
 
     def train_then_lose_a_file(folder):
         train(folder)

@@ -6,9 +6,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from softgauge.core.failures import redacting_errors
+from softgauge.core.redaction import redacted, trim_secrets
 from softgauge.errors import Fault
-from softgauge.failures import redacting_errors
-from softgauge.redaction import redacted, trim_secrets
 
 TOKEN = "Zq8/kept+secret=="
 

@@ -13,8 +13,8 @@ import softgauge
 from browser import needs_browser, open_page
 from common import as_records, serving, wait_for
 from softgauge.monitoring.health import check
-from softgauge.service.desk import Desk
-from softgauge.service.metrics import Metrics
+from softgauge.server.endpoint import Desk
+from softgauge.server.metrics import Metrics
 
 STEP, PREDICT = "/sensors/loading/step", "/sensors/loading/predict"
 

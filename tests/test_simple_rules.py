@@ -4,9 +4,9 @@ import pytest
 
 from common import prepared
 from gate import first_contest, first_models_passed
-from softgauge.contest.gate import Measure, judge
-from softgauge.contest.simple_rules import simple_rules
-from softgauge.settings import Gate
+from softgauge.core.settings import Gate
+from softgauge.evaluation.gate import Measure, judge
+from softgauge.evaluation.simple_rules import simple_rules
 
 LAB = {"kind": "estimate", "period": "1h", "target": "y"}
 QUICK = {"candidates": ["ridge"], "trials": 1}

@@ -9,16 +9,16 @@ from pandas.testing import assert_frame_equal
 
 from common import starter_limits, stored_form
 from fitted import PLANTS, export, trained
+from softgauge.core.sensor import Simulation
 from softgauge.errors import Refused
+from softgauge.features.series import LastValue
+from softgauge.inference import scoring_files
+from softgauge.inference.blend import Blend
+from softgauge.inference.bundle import Bundle
+from softgauge.inference.correction import Correction
+from softgauge.inference.predictor import Predictor
+from softgauge.inference.stream import Stream
 from softgauge.kinds import build_kind
-from softgauge.kinds.series.inputs import LastValue
-from softgauge.sensor import Simulation
-from softgauge.serving import scoring_files
-from softgauge.serving.blend import Blend
-from softgauge.serving.bundle import Bundle
-from softgauge.serving.correction import Correction
-from softgauge.serving.predictor import Predictor
-from softgauge.serving.stream import Stream
 
 MODELS = [
     *((plant, "kernel") for plant in ("btp", "forecast", "estimate", "loading", "stockline")),

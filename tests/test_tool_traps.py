@@ -16,12 +16,12 @@ from ruamel.yaml import YAML
 
 import softgauge
 from plant import Plant
-from softgauge import rules
+from softgauge.core import rules
+from softgauge.core.early_stopping import Whole
+from softgauge.inference import storage
 from softgauge.models.trees import fit_trees
-from softgauge.models.watch import Whole
 from softgauge.registry import pyfunc
-from softgauge.serving import storage
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def trials_of(plant, version):

@@ -9,17 +9,17 @@ import pytest
 
 from common import prepared, wait_for
 from plant import is_alive
-from softgauge.contest import workers
-from softgauge.contest.fitting import Bounds, Plan
-from softgauge.contest.folds import Recency
-from softgauge.contest.forgetting import choose_recency
-from softgauge.contest.split import NothingUnseen, plan_split
-from softgauge.contest.studies import Logbook
-from softgauge.contest.tuning import Effort, tune
-from softgauge.contest.workers import Workers
+from softgauge.core.sensor import Simulation
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
-from softgauge.sensor import Simulation
+from softgauge.tuning import workers
+from softgauge.tuning.fitting import Bounds, Plan
+from softgauge.tuning.folds import Recency
+from softgauge.tuning.forgetting import choose_recency
+from softgauge.tuning.scheduler import Effort, tune
+from softgauge.tuning.split import NothingUnseen, plan_split
+from softgauge.tuning.studies import Logbook
+from softgauge.tuning.workers import Workers
 
 
 @pytest.fixture

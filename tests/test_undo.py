@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from softgauge.catalog import read_sensor
 from softgauge.data import partitions, snapshots
+from softgauge.kinds.sensor_files import read_sensor
 from test_cluster import cluster, needs_services, stores  # noqa: F401  Two are fixtures.
 
 SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\n'
@@ -32,7 +32,7 @@ def stored(plant, sensor="lab"):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_after_any_undo_the_table_is_what_the_other_files_give(lab, seed, monkeypatch):
-    monkeypatch.setattr("softgauge.exports.files.PIECE_BYTES", 500)
+    monkeypatch.setattr("softgauge.io.readers.files.PIECE_BYTES", 500)
     random, standing, number = np.random.default_rng(seed), {}, 0
     for step in "++++-++--+---":
         if step == "+":

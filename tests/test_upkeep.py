@@ -11,7 +11,7 @@ import pytest
 from plant import Plant
 from softgauge.data import snapshots
 from softgauge.errors import Fault
-from softgauge.scratch import scratch
+from softgauge.storage.scratch import scratch
 
 
 def files_of(plant):

@@ -12,7 +12,7 @@ from filelock import FileLock
 import softgauge
 from softgauge.data.partitions import partitions
 from softgauge.registry.versions import Registry
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 SENSOR = "loading"
 

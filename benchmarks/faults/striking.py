@@ -19,9 +19,9 @@ _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
         "softgauge_flows.cli.decisions",
-        "softgauge.retraining.registering",
-        "softgauge.retraining.learning",
-        "softgauge.retraining.report.plots",
+        "softgauge.pipeline.registering",
+        "softgauge.pipeline.learning",
+        "softgauge.pipeline.report.plots",
         "softgauge.data.validation",
         "mlflow.pyfunc",
         "mlflow.store.tracking.sqlalchemy_store",

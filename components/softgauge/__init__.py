@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+from softgauge.core.privacy import switch_off_telemetry
 from softgauge.errors import Fault, Refused
-from softgauge.privacy import switch_off_telemetry
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from softgauge.serving.predictor import Predictor
+    from softgauge.inference.predictor import Predictor
 
 __version__ = "0.1.0"
 __all__ = ["Fault", "Refused", "load"]
@@ -20,6 +20,6 @@ switch_off_telemetry()
 def load(sensor: str, workspace: str | Path | None = None, version: int | None = None) -> Predictor:
     """Return a predictor for a registered version of `sensor`, by default its champion."""
     from softgauge.registry.versions import Registry
-    from softgauge.workspace import Workspace
+    from softgauge.storage.workspace import Workspace
 
     return Registry(Workspace.find(workspace), sensor).predictor(version)

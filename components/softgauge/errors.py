@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from softgauge.redaction import redacted
+from softgauge.core.redaction import redacted
 
 
 class SoftgaugeError(Exception):

@@ -3,7 +3,7 @@
 import os
 
 # Importing softgauge switches telemetry off, before any module here imports Prefect.
-from softgauge.redaction import redact_logs, trim_secrets
+from softgauge.core.redaction import redact_logs, trim_secrets
 
 trim_secrets()
 redact_logs()

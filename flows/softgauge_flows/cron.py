@@ -4,10 +4,10 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
-from softgauge.catalog import read_sensor_file
+from softgauge.core.settings import Schedule
 from softgauge.errors import Refused
-from softgauge.settings import Schedule
-from softgauge.workspace import Workspace
+from softgauge.kinds.sensor_files import read_sensor_file
+from softgauge.storage.workspace import Workspace
 
 
 def check_schedule(workspace: Workspace, file: Path) -> None:

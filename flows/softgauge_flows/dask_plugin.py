@@ -2,7 +2,7 @@
 
 from distributed import WorkerPlugin
 
-from softgauge.privacy import switch_off_telemetry
+from softgauge.core.privacy import switch_off_telemetry
 
 
 class Quiet(WorkerPlugin):

@@ -16,16 +16,16 @@ from uuid import UUID
 
 from distributed import Client, get_worker, worker_client
 
-from softgauge.contest.fitting import Attempt, Material
-from softgauge.contest.split import Split
-from softgauge.contest.workers import Workers, suit_to_fitting
 from softgauge.data import dvc_store
 from softgauge.errors import Fault
-from softgauge.files import written_whole
-from softgauge.retraining import preparing
-from softgauge.retraining.job import Brief, Job, Result, code_version, digest, material_in
-from softgauge.scratch import scratch
-from softgauge.workspace import Workspace
+from softgauge.pipeline import preparing
+from softgauge.pipeline.job import Brief, Job, Result, code_version, digest, material_in
+from softgauge.storage.files import written_whole
+from softgauge.storage.scratch import scratch
+from softgauge.storage.workspace import Workspace
+from softgauge.tuning.fitting import Attempt, Material
+from softgauge.tuning.split import Split
+from softgauge.tuning.workers import Workers, suit_to_fitting
 from softgauge_flows.embedded import drain
 from softgauge_flows.line import Abandoned, contend
 from softgauge_flows.runtime import Tasks, log_to_prefect

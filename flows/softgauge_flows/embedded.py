@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from softgauge.errors import Fault
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.prefect_store import store_settings
 
 PREFECT_LOGIN = "PREFECT_SERVER_API_AUTH_STRING"

@@ -15,8 +15,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from softgauge.service.origins import SameOrigin
-from softgauge.workspace import Workspace
+from softgauge.server.origins import SameOrigin
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.prefect_store import migrating
 
 _SET_STATE = re.compile(r"/api/flow_runs/([0-9a-f-]+)/set_state")

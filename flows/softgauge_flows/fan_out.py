@@ -13,13 +13,13 @@ from distributed import as_completed
 from prefect.settings import get_current_settings
 from prefect_dask.task_runners import DaskTaskRunner
 
+from softgauge.core.privacy import switch_off_telemetry
 from softgauge.data import snapshots
 from softgauge.errors import Fault, name_some
-from softgauge.files import written_whole
-from softgauge.privacy import switch_off_telemetry
+from softgauge.pipeline.job import Brief, Result, code_version
 from softgauge.registry.versions import Registry
-from softgauge.retraining.job import Brief, Result, code_version
-from softgauge.workspace import Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.dask_plugin import Quiet
 from softgauge_flows.dask_worker import Delivery, Order, line, require_code, send_records
 from softgauge_flows.line import failure

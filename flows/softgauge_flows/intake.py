@@ -2,12 +2,12 @@
 
 import logging
 
-from softgauge import inbox
-from softgauge.catalog import read_sensor
-from softgauge.data import influxdb, snapshots
-from softgauge.data.ingest import Arrival
-from softgauge.serving.sent_labels import store_sent_labels
-from softgauge.workspace import Workspace
+from softgauge.data import snapshots
+from softgauge.ingestion import inbox, influxdb
+from softgauge.ingestion.ingest import Arrival
+from softgauge.ingestion.sent_labels import store_sent_labels
+from softgauge.kinds.sensor_files import read_sensor
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.notices import notify
 
 log = logging.getLogger("softgauge")

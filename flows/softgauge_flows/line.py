@@ -5,17 +5,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
+from softgauge.core.failures import explained
 from softgauge.data.suite import BrokenSuite
 from softgauge.errors import Refused
-from softgauge.failures import explained
-from softgauge.retraining.job import Brief, Job, Result
-from softgauge.retraining.judging import evaluate
-from softgauge.retraining.learning import Staffing, on_this_machine, train, tune
-from softgauge.retraining.preparing import ValidationSummary, label, split, unless_new, validate
-from softgauge.retraining.registering import abandon, register
-from softgauge.retraining.report import render
-from softgauge.scratch import scratch
-from softgauge.workspace import Workspace
+from softgauge.pipeline.job import Brief, Job, Result
+from softgauge.pipeline.judging import evaluate
+from softgauge.pipeline.learning import Staffing, on_this_machine, train, tune
+from softgauge.pipeline.preparing import ValidationSummary, label, split, unless_new, validate
+from softgauge.pipeline.registering import abandon, register
+from softgauge.pipeline.report import render
+from softgauge.storage.scratch import scratch
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.runtime import Progress, Tasks, link_to_mlflow, show
 
 log = logging.getLogger("softgauge")

@@ -6,14 +6,14 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
-from softgauge.catalog import read_sensor
+from softgauge.core.settings import duration
 from softgauge.errors import Fault
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.monitoring.cooldown import is_due
 from softgauge.monitoring.findings import Health, Trouble
 from softgauge.monitoring.health import check
-from softgauge.retraining.report import render
-from softgauge.settings import duration
-from softgauge.workspace import Workspace
+from softgauge.pipeline.report import render
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.intake import collect
 from softgauge_flows.notices import Notice, for_each_sensor, notify, on_crash
 from softgauge_flows.runtime import named_for_sensors, recorded_tasks, show

@@ -11,10 +11,10 @@ from prefect import Flow, State
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 
-from softgauge.failures import explained
+from softgauge.core.failures import explained
+from softgauge.core.redaction import redacted
 from softgauge.monitoring.cooldown import is_due
-from softgauge.redaction import redacted
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 log = logging.getLogger("softgauge")
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import DateTime, column, delete, exists, func, or_, select, table
 
 from softgauge.registry.moving import engine
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.prefect_store import sqlite_file
 
 ROWS_AT_ONCE = 2000  # so that the server never waits long for SQLite's lock

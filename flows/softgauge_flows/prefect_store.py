@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from softgauge.errors import Fault
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 _MIGRATED, _CREATING = "prefect/migrated-to", "prefect/creating"
 
@@ -36,7 +36,7 @@ def migrated_to(workspace: Workspace) -> str | None:
 def check(workspace: Workspace) -> None:
     from packaging.version import Version
 
-    from softgauge.upkeep.checks import check_sqlite
+    from softgauge.maintenance.doctor import check_sqlite
 
     afresh = f"Delete {sqlite_file(workspace).parent}, which holds only the record of runs. `up` deploys again."
     if sqlite_file(workspace).exists():

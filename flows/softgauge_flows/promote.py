@@ -9,7 +9,7 @@ from prefect.states import Completed, Failed
 from softgauge.errors import Fault
 from softgauge.registry.approval import carry_out_requests
 from softgauge.registry.ledger import open_ledger
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.notices import for_each_sensor, on_crash
 from softgauge_flows.runtime import recorded_tasks
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from prefect import flow
 
-from softgauge.data.writing import write_table
-from softgauge.exports.times import read_time
-from softgauge.replaying import summary
-from softgauge.replaying.walk import walk
-from softgauge.settings import duration
-from softgauge.workspace import Workspace
+from softgauge.core.settings import duration
+from softgauge.io.readers.times import read_time
+from softgauge.io.writing import write_table
+from softgauge.pipeline import replay_summary
+from softgauge.pipeline.replay import walk
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.runtime import recorded_tasks, show
 
 
@@ -45,8 +45,8 @@ def compare(
     root = Workspace.find(workspace)
     walked = walk(root, sensor, read_time(start), duration(every), search, candidates)
     if output:
-        write_table(summary.predictions(walked), Path(output))
-    summary.plot(walked, root.replay_plot(sensor))
+        write_table(replay_summary.predictions(walked), Path(output))
+    replay_summary.plot(walked, root.replay_plot(sensor))
     picture = base64.b64encode(root.replay_plot(sensor).read_bytes()).decode()
     show(sensor, "replay", f"![Each policy's error over time](data:image/png;base64,{picture})")
-    return summary.scores(walked)
+    return replay_summary.scores(walked)

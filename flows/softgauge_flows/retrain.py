@@ -9,10 +9,10 @@ from prefect import State, flow
 from prefect.states import Completed, Failed
 
 from softgauge.data import snapshots
-from softgauge.inbox import has_data
-from softgauge.retraining.job import Brief, Result
-from softgauge.retraining.preparing import snapshot
-from softgauge.workspace import Workspace
+from softgauge.ingestion.inbox import has_data
+from softgauge.pipeline.job import Brief, Result
+from softgauge.pipeline.preparing import snapshot
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.intake import collect
 from softgauge_flows.line import contend, failure
 from softgauge_flows.notices import Notice, notify, on_crash

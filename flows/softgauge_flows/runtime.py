@@ -22,8 +22,8 @@ from prefect.logging.handlers import APILogHandler
 from prefect.runtime import flow_run
 from prefect.states import Crashed
 
-from softgauge.failures import redacting_errors
-from softgauge.redaction import without_logins
+from softgauge.core.failures import redacting_errors
+from softgauge.core.redaction import without_logins
 
 RECORDING_SECONDS = 15
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from common import stored_form
 from fitted import BRIEF, PLANTS, export, trained
 from plant import Plant
+from softgauge.inference import storage
+from softgauge.inference.bundle import FORMAT
 from softgauge.kinds import build_kind
 from softgauge.registry import pyfunc, requirements
-from softgauge.serving import storage
-from softgauge.serving.bundle import FORMAT
 
 # Each model format and each learner at least once.
 CANDIDATES = {

@@ -1,1 +1,1 @@
-"""Reading exports, storing and versioning them, and judging them against a suite."""
+"""Stored rows, their versions, and their validation."""

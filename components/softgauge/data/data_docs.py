@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from softgauge.files import written_whole
+from softgauge.storage.files import written_whole
 
 _FETCHING = re.compile(
     r"<script\b.*?</script>|<(?:link|img)\b[^>]*>|url\([^)]*\)|@import[^;]*;|@font-face\s*\{[^}]*\}",

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from softgauge.errors import Fault
-from softgauge.files import written_whole
-from softgauge.workspace import GENERATED, Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import GENERATED, Workspace
 
 # DVC is told that there is no git, so that a workspace works the same inside a repository, outside one, or copied.
 _CONFIG = {"no_scm": True, "analytics": False, "check_update": False}

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from softgauge.arrays import Floats, Texts
+from softgauge.core.arrays import Floats, Texts
 
 STUCK, SLIPPED, IMPLAUSIBLE = "stuck", "off by a decimal place", "implausible"
 

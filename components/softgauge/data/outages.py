@@ -6,8 +6,8 @@ Nothing is fitted to them, so the whole history may be looked at: an outage can 
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Mask
-from softgauge.rules import SENTINELS
+from softgauge.core.arrays import Floats, Mask
+from softgauge.core.rules import SENTINELS
 
 FEWEST_VALUES = 10  # different ones. With fewer it is a switch or a set-point, whose rare levels are real
 LIVELY_SHARE = 0.8

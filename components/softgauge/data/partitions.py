@@ -24,13 +24,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
-from softgauge.arrays import Ints
+from softgauge.core.arrays import Ints
+from softgauge.core.sensor import Layout
 from softgauge.errors import Refused
-from softgauge.exports.times import UTC_TIME
-from softgauge.files import flush
-from softgauge.scratch import scratch
-from softgauge.sensor import Layout
-from softgauge.workspace import Workspace
+from softgauge.io.readers.times import UTC_TIME
+from softgauge.storage.files import flush
+from softgauge.storage.scratch import scratch
+from softgauge.storage.workspace import Workspace
 
 PATTERN = "*/[0-9]*_*_*.parquet"
 ROWS_PER_GROUP = 65_536

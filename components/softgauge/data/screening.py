@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from softgauge.core.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
+from softgauge.core.sensor import Kind, Layout
+from softgauge.core.settings import Settings
 from softgauge.data.label_faults import label_faults
 from softgauge.data.outages import MOST_SHARE, outages
 from softgauge.data.suite import Limit, bounds_of, limits_of
-from softgauge.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
-from softgauge.sensor import Kind, Layout
-from softgauge.settings import Settings
 
 _IDLE = "~idle"
 _BLANKED = "~blanked"  # the first limit that an input broke

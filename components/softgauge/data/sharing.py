@@ -10,8 +10,8 @@ from urllib.parse import quote
 from softgauge.data.dvc_store import Store, listing
 from softgauge.data.partitions import NAME
 from softgauge.errors import Fault, Refused, name_some
-from softgauge.scratch import scratch
-from softgauge.workspace import Workspace
+from softgauge.storage.scratch import scratch
+from softgauge.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

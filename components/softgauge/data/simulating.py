@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from softgauge.core.sensor import Kind, Simulation
+from softgauge.core.settings import Settings
 from softgauge.errors import Refused
-from softgauge.exports.reading import SIMULATED
-from softgauge.sensor import Kind, Simulation
-from softgauge.settings import Settings
+from softgauge.io.readers.reading import SIMULATED
 
 MOST_CELLS = 600_000_000  # the stockline paper's 504,488 sweeps fit
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from softgauge.data import dvc_store, sharing
 from softgauge.data.partitions import NAME, Partition, in_force
 from softgauge.errors import Fault, Refused
-from softgauge.files import written_whole
-from softgauge.workspace import Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
+from softgauge.core.rules import Rule
+from softgauge.core.stored import Stored
 from softgauge.errors import Refused
-from softgauge.rules import Rule
-from softgauge.stored import Stored
 
 Suite = dict[str, Any]
 

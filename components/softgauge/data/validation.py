@@ -14,13 +14,13 @@ from great_expectations.exceptions.exceptions import GreatExpectationsError
 from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 from great_expectations.expectations.registry import list_registered_expectation_implementations
 
+from softgauge.core.rules import USABLE, Rule
+from softgauge.core.sensor import Kind
+from softgauge.core.settings import Settings
 from softgauge.data import data_docs
 from softgauge.data.screening import Screened, screen
 from softgauge.data.suite import BrokenSuite, Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
-from softgauge.rules import USABLE, Rule
-from softgauge.sensor import Kind
-from softgauge.settings import Settings
 
 _NOT_NULL = "expect_column_values_to_not_be_null"
 

@@ -2,14 +2,14 @@
 
 from typing import Any
 
+from softgauge.core.sensor import Kind
+from softgauge.core.settings import Settings
 from softgauge.errors import Refused, suggest
 from softgauge.kinds.btp.kind import Btp
 from softgauge.kinds.estimate.kind import Estimating
 from softgauge.kinds.forecast.kind import Forecast
 from softgauge.kinds.loading.kind import Loading
 from softgauge.kinds.stockline.kind import Stockline
-from softgauge.sensor import Kind
-from softgauge.settings import Settings
 
 KINDS: dict[str, type[Kind[Any]]] = {
     "stockline": Stockline,

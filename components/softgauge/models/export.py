@@ -6,7 +6,7 @@ import warnings
 import torch
 from torch import nn
 
-from softgauge.arrays import Floats
+from softgauge.core.arrays import Floats
 from softgauge.models.hardware import tensor
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softgauge.arrays import Floats
+from softgauge.core.arrays import Floats
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softgauge.arrays import Floats
+from softgauge.core.arrays import Floats
 
 CENTRES = 400
 

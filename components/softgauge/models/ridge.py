@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints
 
 REWEIGHTINGS = 2
 HUBER_MEDIANS = 1.5  # a residual beyond this many times the median one counts linearly

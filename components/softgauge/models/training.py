@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
-from softgauge.arrays import Ints
+from softgauge.core.arrays import Ints
+from softgauge.core.early_stopping import UPDATES_PER_STEP, Watch
 from softgauge.models.hardware import device
-from softgauge.models.watch import UPDATES_PER_STEP, Watch
 
 FINAL_RATE = 0.02
 

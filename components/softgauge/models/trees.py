@@ -6,8 +6,8 @@ from typing import Any
 import lightgbm
 import numpy as np
 
-from softgauge.arrays import Floats
-from softgauge.models.watch import Watch
+from softgauge.core.arrays import Floats
+from softgauge.core.early_stopping import Watch
 
 ROUNDS_PER_STEP = 20
 # Trials run side by side instead. On macOS, threads would also crash against torch's second OpenMP runtime.

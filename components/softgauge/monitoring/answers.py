@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Mask
+from softgauge.core.arrays import Floats, Mask
 from softgauge.monitoring.findings import Finding, Health, Trouble
 from softgauge.monitoring.record import Record
 from softgauge.monitoring.shift import (

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, timedelta
 
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def is_due(workspace: Workspace, sensor: str, subject: str, cool_down: timedelta) -> bool:

@@ -5,8 +5,13 @@ from functools import partial
 
 import pandas as pd
 
-from softgauge.catalog import read_sensor
+from softgauge.core.settings import Settings, duration
 from softgauge.data import partitions
+from softgauge.inference.in_service import OtherQuantity
+from softgauge.inference.predictor import Predictor
+from softgauge.inference.step_log import StepLog
+from softgauge.inference.stream_buffer import start_of_future
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.monitoring.answers import judge_errors, judge_statuses
 from softgauge.monitoring.findings import Finding, Health
 from softgauge.monitoring.inputs import judge_inputs
@@ -16,12 +21,7 @@ from softgauge.monitoring.served import logged_answers, summarise
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Contest
 from softgauge.registry.versions import Registry
-from softgauge.serving.in_service import OtherQuantity
-from softgauge.serving.past import start_of_future
-from softgauge.serving.predictor import Predictor
-from softgauge.serving.step_log import StepLog
-from softgauge.settings import Settings, duration
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def check(workspace: Workspace, sensor: str) -> Health:

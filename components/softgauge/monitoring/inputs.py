@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints
 from softgauge.monitoring.findings import Finding, Health
 from softgauge.monitoring.record import Record
 from softgauge.monitoring.shift import drifted_inputs

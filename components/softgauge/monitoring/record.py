@@ -5,14 +5,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Ints, Mask
-from softgauge.contest.scores import Holdout
+from softgauge.core.arrays import Ints, Mask
+from softgauge.core.rows import SET_ASIDE
+from softgauge.core.sensor import Labels
+from softgauge.core.settings import Excluded, Monitor
 from softgauge.data.screening import screen
+from softgauge.evaluation.scores import Holdout
+from softgauge.inference.predictor import Predictor
 from softgauge.registry.records import Contest
-from softgauge.rows import SET_ASIDE
-from softgauge.sensor import Labels
-from softgauge.serving.predictor import Predictor
-from softgauge.settings import Excluded, Monitor
 
 
 class Record:

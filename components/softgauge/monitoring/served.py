@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.arrays import rmse_of
-from softgauge.contest.scores import Holdout
-from softgauge.exports.times import UTC_TIME
-from softgauge.sensor import Kind
-from softgauge.serving import answer_log
-from softgauge.serving.past import start_of_future
-from softgauge.serving.stream import LATE
-from softgauge.settings import Settings
-from softgauge.workspace import Workspace
+from softgauge.core.arrays import rmse_of
+from softgauge.core.sensor import Kind
+from softgauge.core.settings import Settings
+from softgauge.evaluation.scores import Holdout
+from softgauge.inference import answer_log
+from softgauge.inference.stream import LATE
+from softgauge.inference.stream_buffer import start_of_future
+from softgauge.io.readers.times import UTC_TIME
+from softgauge.storage.workspace import Workspace
 
 MOST_ANSWERS = 50_000
 _SEAT = ["role", "model_version", "request"]

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import betainc, stdtrit
 
-from softgauge.arrays import Floats
-from softgauge.contest.comparison import correlation_time
+from softgauge.core.arrays import Floats
+from softgauge.evaluation.comparison import correlation_time
 
 # The risk of a false alarm in one check: for all inputs together, and for each of the three tests on errors.
 INPUT_LEVEL, ERROR_LEVEL = 0.02, 0.005

@@ -14,11 +14,11 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.db.db_types import DATABASE_ENGINES
 
+from softgauge.core.redaction import redacted
 from softgauge.errors import Fault, Refused
-from softgauge.files import written_whole
-from softgauge.redaction import redacted
 from softgauge.registry import moving
-from softgauge.workspace import Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
 
 _DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",

@@ -13,7 +13,7 @@ from softgauge.registry import descriptions, requirements
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
 from softgauge.registry.versions import BUNDLE, Registry
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 CONTEST_FILE = "contest.json"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import sqlalchemy
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from softgauge.files import written_whole
-from softgauge.workspace import Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
+from softgauge.inference import storage
+from softgauge.inference.in_service import InService
+from softgauge.inference.predictor import Predictor
 from softgauge.registry import moving
 from softgauge.registry.requirements import own_requirement
-from softgauge.serving import storage
-from softgauge.serving.in_service import InService
-from softgauge.serving.predictor import Predictor
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:

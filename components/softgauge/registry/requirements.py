@@ -7,7 +7,7 @@ from typing import Any
 
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from softgauge.redaction import without_logins
+from softgauge.core.redaction import without_logins
 from softgauge.registry.connection import unless_missing
 from softgauge.registry.versions import MODEL, Registry
 

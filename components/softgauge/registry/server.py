@@ -8,7 +8,7 @@ from mlflow.environment_variables import _MLFLOW_SERVER_BOOT_ID, _MLFLOW_SGI_NAM
 from starlette.types import ASGIApp
 
 from softgauge.registry.connection import connect
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def build_app(workspace: Workspace, with_login: bool) -> ASGIApp:

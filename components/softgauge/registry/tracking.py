@@ -8,9 +8,9 @@ from typing import Any
 from mlflow.entities import Metric, Param
 from mlflow.utils.file_utils import local_file_uri_to_path
 
-from softgauge.files import flush
 from softgauge.registry.connection import all_pages, experiment_id
 from softgauge.registry.versions import Registry
+from softgauge.storage.files import flush
 
 
 class Run:

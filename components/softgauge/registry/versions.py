@@ -8,16 +8,16 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from softgauge.catalog import read_sensor
 from softgauge.errors import Fault, Refused
-from softgauge.files import written_whole
+from softgauge.inference import storage
+from softgauge.inference.bundle import MANIFEST
+from softgauge.inference.in_service import InService, require_same_quantity
+from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry.connection import all_pages, connect, unless_missing
-from softgauge.serving import storage
-from softgauge.serving.bundle import MANIFEST
-from softgauge.serving.in_service import InService, require_same_quantity
-from softgauge.serving.predictor import Predictor
-from softgauge.workspace import Workspace
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
 
 MODEL = "model"  # in a run's artifacts: the pyfunc
 BUNDLE = f"{MODEL}/data/bundle"

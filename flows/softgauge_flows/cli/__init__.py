@@ -11,8 +11,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import NoReturn
 
+from softgauge.core.failures import explained, redacting_errors
 from softgauge.errors import SoftgaugeError
-from softgauge.failures import explained, redacting_errors
 from softgauge_flows.cli.answer import Answer
 from softgauge_flows.cli.arguments import build_parser
 

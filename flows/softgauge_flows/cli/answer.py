@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from softgauge.errors import Refused
 
 if TYPE_CHECKING:
-    from softgauge.workspace import Workspace
+    from softgauge.storage.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Answer:
 
 
 def check_output(workspace: Workspace, file: Path) -> None:
-    from softgauge.data.writing import check_destination
+    from softgauge.io.writing import check_destination
 
     check_destination(file)
     if file.resolve().is_relative_to(workspace.data.resolve()):
@@ -29,7 +29,7 @@ def check_output(workspace: Workspace, file: Path) -> None:
 
 
 def workspace_of(arguments: Namespace) -> Workspace:
-    from softgauge.workspace import Workspace
+    from softgauge.storage.workspace import Workspace
 
     return Workspace.find(getattr(arguments, "workspace", None))
 

@@ -7,20 +7,20 @@ from collections.abc import Iterator
 import pandas as pd
 
 import softgauge
-from softgauge.catalog import read_sensor
+from softgauge.core.rows import STOPPED
+from softgauge.core.sensor import Simulation
 from softgauge.data import partitions
-from softgauge.data.ingest_checks import check_units
-from softgauge.data.journal import Journal
 from softgauge.data.simulating import simulated_table
-from softgauge.data.writing import write_pieces, write_table
 from softgauge.errors import Refused
-from softgauge.exports.files import explained
-from softgauge.exports.reading import Reader
-from softgauge.exports.times import read_time
-from softgauge.rows import STOPPED
-from softgauge.sensor import Simulation
-from softgauge.serving.scoring_files import score_pieces
-from softgauge.serving.step_log import StepLog
+from softgauge.inference.scoring_files import score_pieces
+from softgauge.inference.step_log import StepLog
+from softgauge.ingestion.ingest_checks import check_units
+from softgauge.ingestion.journal import Journal
+from softgauge.io.readers.files import explained
+from softgauge.io.readers.reading import Reader
+from softgauge.io.readers.times import read_time
+from softgauge.io.writing import write_pieces, write_table
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge_flows.cli.answer import Answer, check_output, workspace_of
 from softgauge_flows.cli.ingesting import gap_lines
 
@@ -52,8 +52,8 @@ def export(arguments: Namespace) -> Answer:
         )
         table, simulated = kind.align(table), partitions.is_simulated(files)
     else:
+        from softgauge.pipeline.reproducing import table_of
         from softgauge.registry.versions import Registry
-        from softgauge.retraining.reproducing import table_of
 
         table, simulated = table_of(Registry(workspace, arguments.sensor), arguments.version)
     if STOPPED in table:

@@ -4,18 +4,18 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from softgauge import inbox
-from softgauge.catalog import read_sensor
+from softgauge.core.failures import explained
 from softgauge.data import partitions
-from softgauge.exports.times import read_time
-from softgauge.failures import explained
+from softgauge.inference import answer_log
+from softgauge.ingestion import inbox
+from softgauge.io.readers.times import read_time
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry import approval
 from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Event
-from softgauge.serving import answer_log
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
 

@@ -11,16 +11,16 @@ from shutil import which
 
 import pandas as pd
 
-from softgauge.catalog import read_sensor
+from softgauge.core.sensor import Simulation
 from softgauge.data import partitions
-from softgauge.data.ingest import ingest
 from softgauge.data.simulating import simulated_table
-from softgauge.data.writing import write_table
 from softgauge.errors import Refused
+from softgauge.ingestion.ingest import ingest
+from softgauge.io.writing import write_table
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry.approval import Decider, approve
 from softgauge.registry.ledger import open_ledger
-from softgauge.sensor import Simulation
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, workspace_of
 from softgauge_flows.cli.decisions import status_of
 from softgauge_flows.cli.training import run_retraining, summarise

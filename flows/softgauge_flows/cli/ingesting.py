@@ -3,20 +3,21 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
-from softgauge.catalog import read_sensor
-from softgauge.data import snapshots, undoing
-from softgauge.data.influxdb import pull
-from softgauge.data.ingest import Arrival
-from softgauge.data.ingest import ingest as add_exports
-from softgauge.data.journal import Entry, Journal, read_record
+from softgauge.data import snapshots
 from softgauge.errors import Refused, name_some
-from softgauge.exports.times import read_time
-from softgauge.serving.sent_labels import store_sent_labels
+from softgauge.ingestion import undoing
+from softgauge.ingestion.influxdb import pull
+from softgauge.ingestion.ingest import Arrival
+from softgauge.ingestion.ingest import ingest as add_exports
+from softgauge.ingestion.journal import Entry, Journal, read_record
+from softgauge.ingestion.sent_labels import store_sent_labels
+from softgauge.io.readers.times import read_time
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
 if TYPE_CHECKING:
-    from softgauge.sensor import Sensor
-    from softgauge.workspace import Workspace
+    from softgauge.core.sensor import Sensor
+    from softgauge.storage.workspace import Workspace
 
 
 def ingest(arguments: Namespace) -> Answer:

@@ -10,9 +10,9 @@ from contextlib import suppress
 import uvicorn
 
 from softgauge.errors import Refused
-from softgauge.service.app import build_app
-from softgauge.service.following import Follower
-from softgauge.service.origins import is_loopback
+from softgauge.server.app import build_app
+from softgauge.server.following import Follower
+from softgauge.server.origins import is_loopback
 from softgauge_flows.cli.answer import Answer, workspace_of
 
 TOKEN = "SOFTGAUGE_TOKEN"

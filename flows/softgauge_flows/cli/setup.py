@@ -5,11 +5,11 @@ import tomllib
 from argparse import Namespace
 from typing import Any
 
-from softgauge import drafting, scaffold
-from softgauge.catalog import read_sensor_file
 from softgauge.errors import Refused
+from softgauge.ingestion import drafting
 from softgauge.kinds import build_kind
-from softgauge.upkeep import orphans
+from softgauge.kinds.sensor_files import read_sensor_file
+from softgauge.maintenance import orphans, scaffold
 from softgauge_flows.cli.answer import Answer, workspace_of
 from softgauge_flows.cron import check_schedule
 

@@ -3,20 +3,20 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 
-from softgauge.catalog import read_sensor
+from softgauge.core.settings import positive_duration
 from softgauge.data import snapshots
 from softgauge.errors import Refused, suggest
-from softgauge.exports.times import read_time
-from softgauge.inbox import has_data
-from softgauge.settings import positive_duration
-from softgauge.workspace import Workspace
+from softgauge.ingestion.inbox import has_data
+from softgauge.io.readers.times import read_time
+from softgauge.kinds.sensor_files import read_sensor
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.cli.answer import Answer, check_output, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
 if TYPE_CHECKING:
     from softgauge.monitoring.findings import Health
     from softgauge.monitoring.served import Served
-    from softgauge.retraining.job import Result
+    from softgauge.pipeline.job import Result
 
 
 def retrain(arguments: Namespace) -> Answer:
@@ -145,8 +145,8 @@ def replay(arguments: Namespace) -> Answer:
 
 
 def reproduce(arguments: Namespace) -> Answer:
+    from softgauge.pipeline.reproducing import reproduce as train_again
     from softgauge.registry.versions import Registry
-    from softgauge.retraining.reproducing import reproduce as train_again
 
     found = train_again(Registry(workspace_of(arguments), arguments.sensor), arguments.version)
     scores = table(["recorded RMSE", "reproduced RMSE"], [[found["recorded_rmse"], found["reproduced_rmse"]]])

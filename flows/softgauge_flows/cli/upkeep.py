@@ -11,7 +11,7 @@ from softgauge_flows.embedded import prefect_api
 
 
 def gc(arguments: Namespace) -> Answer:
-    from softgauge.upkeep.sweeping import Sweep
+    from softgauge.maintenance.garbage_collection import Sweep
 
     workspace = workspace_of(arguments)
     sweep = Sweep(workspace, arguments.older_than, arguments.dry_run)
@@ -35,7 +35,7 @@ def gc(arguments: Namespace) -> Answer:
 
 
 def doctor(arguments: Namespace) -> Answer:
-    from softgauge.upkeep.checks import Examination
+    from softgauge.maintenance.doctor import Examination
     from softgauge_flows.cron import check_schedule
 
     workspace = workspace_of(arguments)

@@ -6,7 +6,7 @@ import httpx
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from softgauge.workspace import Workspace
+from softgauge.storage.workspace import Workspace
 
 
 def deployments_to_deploy(workspace: Workspace, client: httpx.Client) -> Path:

@@ -11,7 +11,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from softgauge.errors import Refused
-from softgauge.workspace import WORK_POOL, Workspace
+from softgauge.storage.workspace import WORK_POOL, Workspace
 from softgauge_flows.embedded import PREFECT_LOGIN, without_proxy
 from softgauge_flows.prefect_store import store_settings
 

@@ -8,8 +8,8 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from softgauge.errors import SoftgaugeError
-from softgauge.service.origins import SameOrigin
-from softgauge.workspace import Workspace
+from softgauge.server.origins import SameOrigin
+from softgauge.storage.workspace import Workspace
 from softgauge_flows.services.plan import MLFLOW_LOGIN
 
 

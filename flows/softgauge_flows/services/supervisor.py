@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from softgauge.errors import Refused
-from softgauge.workspace import WORK_POOL
+from softgauge.storage.workspace import WORK_POOL
 from softgauge_flows.embedded import PREFECT_LOGIN, serving_file
 from softgauge_flows.prefect_store import migrating
 from softgauge_flows.services.automations import deployments_to_deploy

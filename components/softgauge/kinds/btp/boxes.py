@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from softgauge.arrays import Floats, Ints
-from softgauge.rows import Rows
-from softgauge.settings import Section
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import Rows
+from softgauge.core.settings import Section
 
 MOST_DEAD = 2
 FEWEST_ALIVE = 6

@@ -3,15 +3,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softgauge import rules
-from softgauge.arrays import Floats
+from softgauge.core import rules
+from softgauge.core.arrays import Floats
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Bounds, Layout, Simulation
+from softgauge.features.series import MEASURED, TARGET
 from softgauge.kinds.btp.boxes import Windboxes
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
 from softgauge.kinds.btp.simulator import simulate_strand
 from softgauge.kinds.forecast.kind import Forecasting, HorizonSettings
-from softgauge.kinds.series.inputs import MEASURED, TARGET
-from softgauge.rows import Rows
-from softgauge.sensor import Bounds, Layout, Simulation
 
 RISING = "~rising"
 

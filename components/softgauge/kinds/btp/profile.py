@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from softgauge.arrays import Floats, Mask
+from softgauge.core.arrays import Floats, Mask
 
 
 def burn_through_point(temperatures: Floats, positions: Floats) -> tuple[Floats, Mask]:

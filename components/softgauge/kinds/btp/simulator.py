@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats
+from softgauge.core.arrays import Floats
+from softgauge.core.sensor import Simulation
+from softgauge.data.simulation import lagged, spoil, wander
 from softgauge.kinds.btp.boxes import Windboxes
-from softgauge.kinds.simulation import lagged, spoil, wander
-from softgauge.sensor import Simulation
 
 TRAVEL_MIN = 40  # from ignition to burn-through, at the usual speed
 RUN_IN_MIN = 120  # simulated before the first row, so that the strand is full

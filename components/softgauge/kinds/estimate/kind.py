@@ -4,18 +4,13 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
-from softgauge import rules
-from softgauge.errors import Refused
-from softgauge.kinds.estimate import models
-from softgauge.kinds.point_network import SCTCN_SPACE
-from softgauge.kinds.series import lags
-from softgauge.kinds.series.inputs import Series
-from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
-from softgauge.kinds.series.simulator import simulate_process
-from softgauge.kinds.series.windowed import WindowedNetwork
-from softgauge.kinds.tabular.candidates import tabular_candidates
-from softgauge.rows import Rows
-from softgauge.sensor import (
+from softgauge.candidates import lags
+from softgauge.candidates.point_network import SCTCN_SPACE
+from softgauge.candidates.tabular import tabular_candidates
+from softgauge.candidates.windowed import WindowedNetwork
+from softgauge.core import rules
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import (
     Candidate,
     Labels,
     Layout,
@@ -26,7 +21,12 @@ from softgauge.sensor import (
     Training,
     require_examples,
 )
-from softgauge.settings import Duration, LateLabels
+from softgauge.core.settings import Duration, LateLabels
+from softgauge.data.process_simulator import simulate_process
+from softgauge.errors import Refused
+from softgauge.features.series import Series
+from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
+from softgauge.kinds.estimate import models
 
 
 class EstimateSettings(SeriesSettings, LateLabels):
@@ -81,12 +81,12 @@ class Estimating(SeriesKind[EstimateSettings]):
             return lags.LagFeatures.of(self._series(training), 1, self.settings.window, training, params)
 
         def dsted(training: Training, params: Params) -> Model:
-            from softgauge.kinds.series.fit_dsted import fit_dsted
+            from softgauge.candidates.fit_dsted import fit_dsted
 
             return fit_dsted(self._series(training), self.settings.window, training, params)
 
         def sctcn(training: Training, params: Params) -> Model:
-            from softgauge.kinds.fit_sctcn import fit_sctcn
+            from softgauge.candidates.fit_sctcn import fit_sctcn
 
             return fit_sctcn(models.RowNetwork, models.RowVector.of(self._series(training), training), training, params)
 

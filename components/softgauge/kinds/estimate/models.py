@@ -4,12 +4,12 @@ from typing import Self
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Mask
-from softgauge.kinds.point_network import NetworkThenTrees, Vector
-from softgauge.kinds.series.inputs import Series
-from softgauge.rows import Rows
-from softgauge.sensor import Estimate, Model, Training
-from softgauge.stored import Scale
+from softgauge.candidates.point_network import NetworkThenTrees, Vector
+from softgauge.core.arrays import Floats, Ints, Mask
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Estimate, Model, Training
+from softgauge.core.stored import Scale
+from softgauge.features.series import Series
 
 
 class RowVector(Vector):

@@ -8,16 +8,13 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from softgauge import rules
-from softgauge.arrays import Floats
-from softgauge.kinds.series import lags
-from softgauge.kinds.series.inputs import MEASURED, TARGET, LastValue, Series
-from softgauge.kinds.series.kind import DSTED_SPACE, SeriesKind, SeriesSettings
-from softgauge.kinds.series.simulator import simulate_process
-from softgauge.kinds.series.windowed import WindowedNetwork
-from softgauge.kinds.tabular.candidates import tabular_candidates
-from softgauge.rows import Rows
-from softgauge.sensor import (
+from softgauge.candidates import lags
+from softgauge.candidates.tabular import tabular_candidates
+from softgauge.candidates.windowed import WindowedNetwork
+from softgauge.core import rules
+from softgauge.core.arrays import Floats
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import (
     UNBOUNDED,
     Bounds,
     Candidate,
@@ -30,7 +27,10 @@ from softgauge.sensor import (
     Slice,
     Training,
 )
-from softgauge.settings import Duration
+from softgauge.core.settings import Duration
+from softgauge.data.process_simulator import simulate_process
+from softgauge.features.series import MEASURED, TARGET, LastValue, Series
+from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
 
 
 class HorizonSettings(SeriesSettings):
@@ -69,7 +69,7 @@ class Forecasting[S: HorizonSettings](SeriesKind[S]):
             return lags.LagFeatures.of(series, self.settings.horizon, self.settings.window, training, params)
 
         def dsted(training: Training, params: Params) -> Model:
-            from softgauge.kinds.series.fit_dsted import fit_dsted
+            from softgauge.candidates.fit_dsted import fit_dsted
 
             return fit_dsted(
                 Series.of(training, self.offered_inputs(training.rows)), self.settings.window, training, params

@@ -6,10 +6,10 @@ The ranges here only seed a new sensor's suite. From then on the suite is their 
 import numpy as np
 import pandas as pd
 
-from softgauge import rules
-from softgauge.arrays import Floats, Ints
-from softgauge.rows import Rows
-from softgauge.sensor import UNBOUNDED, Bounds
+from softgauge.core import rules
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import UNBOUNDED, Bounds
 
 LOADING = ("length_m", "speed_mps", "flow_tps", "duration_s")  # D, V, Q, T
 ADJUSTING = ("height_m", "speed_adj", "flow_adj")  # H, ΔV, ΔQ

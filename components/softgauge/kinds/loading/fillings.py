@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Texts
-from softgauge.rows import Rows
+from softgauge.core.arrays import Floats, Ints, Texts
+from softgauge.core.rows import Rows
 
 LONGEST_PAUSE_NS = 6 * 3600 * 10**9
 OPEN_AT_ONCE = 8  # fillings that a stream follows

@@ -6,14 +6,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Ints, Mask, Texts
+from softgauge.candidates.point_network import NetworkThenTrees, Vector
+from softgauge.candidates.regression import Regression
+from softgauge.core.arrays import Floats, Ints, Mask, Texts
+from softgauge.core.rows import RUN, Rows
+from softgauge.core.sensor import Estimate, Model, Params, Range, Space, Training, require_examples
+from softgauge.core.stored import Scale, Stored
+from softgauge.features.vectors import Design, Features
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
-from softgauge.kinds.point_network import NetworkThenTrees, Vector
-from softgauge.kinds.tabular.features import Design, Features
-from softgauge.kinds.tabular.regression import Regression
-from softgauge.rows import RUN, Rows
-from softgauge.sensor import Estimate, Model, Params, Range, Space, Training, require_examples
-from softgauge.stored import Scale, Stored
 
 SPACE: Space = {
     "lags": Range(1, 10, 4),

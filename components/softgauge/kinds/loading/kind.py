@@ -5,16 +5,28 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from softgauge.arrays import Floats, Ints
+from softgauge.candidates.point_network import SCTCN_SPACE
+from softgauge.candidates.tabular import tabular_candidates
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import RUN, Rows
+from softgauge.core.rules import Rule
+from softgauge.core.sensor import (
+    Bounds,
+    Candidate,
+    Kind,
+    Labels,
+    Layout,
+    Model,
+    Params,
+    Simulation,
+    Slice,
+    Tally,
+    Training,
+)
+from softgauge.core.settings import LateLabels
 from softgauge.kinds.loading import deviations, fillings, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
 from softgauge.kinds.loading.simulator import simulate_wagons
-from softgauge.kinds.point_network import SCTCN_SPACE
-from softgauge.kinds.tabular.candidates import tabular_candidates
-from softgauge.rows import RUN, Rows
-from softgauge.rules import Rule
-from softgauge.sensor import Bounds, Candidate, Kind, Labels, Layout, Model, Params, Simulation, Slice, Tally, Training
-from softgauge.settings import LateLabels
 
 MOST_TRUCKS = 200
 MOST_CONVOLVED = 16  # each truck lengthens the vector that every layer of ScTCN convolves
@@ -93,7 +105,7 @@ class Loading(Kind[LoadingSettings]):
             return inputs.WagonFeatures(trucks=inputs.Trucks.of(training, MOST_TRUCKS), lags=params["lags"])
 
         def sctcn(training: Training, params: Params) -> Model:
-            from softgauge.kinds.fit_sctcn import fit_sctcn
+            from softgauge.candidates.fit_sctcn import fit_sctcn
 
             return fit_sctcn(inputs.WagonNetwork, inputs.PointVector.of(training, MOST_CONVOLVED), training, params)
 

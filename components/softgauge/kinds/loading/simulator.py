@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from softgauge.core.sensor import Simulation
+from softgauge.data.simulation import spoil, wander
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS, scaled_table
-from softgauge.kinds.simulation import spoil, wander
-from softgauge.sensor import Simulation
 
 FLEET = ("0622220", "0622347", "1570113", "1573902", "4861275", "4920058")
 VISITOR_SHARE = 0.1

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from softgauge.arrays import Complex, Floats, Ints, sample
+from softgauge.core.arrays import Complex, Floats, Ints, sample
+from softgauge.core.rows import Rows
+from softgauge.core.stored import Numbers, Stored
 from softgauge.kinds.stockline.radar import TINY, Radars, radar_numbers
-from softgauge.rows import Rows
-from softgauge.stored import Numbers, Stored
 
 MARGIN_M = 1.6  # to either side of the depths seen
 CLEAR_BINS = 4  # from the echo

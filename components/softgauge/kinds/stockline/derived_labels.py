@@ -7,9 +7,9 @@ It works in chunks, so that no label draws on more than `CHUNK + AHEAD` later sw
 import numpy as np
 from scipy.ndimage import median_filter
 
-from softgauge.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import Rows
 from softgauge.kinds.stockline.radar import Radars, refine
-from softgauge.rows import Rows
 
 CHUNK = 32
 AHEAD = 16

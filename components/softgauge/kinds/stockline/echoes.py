@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Mask, in_parts
+from softgauge.candidates.attachments import Network
+from softgauge.core.arrays import Floats, Ints, Mask, in_parts
+from softgauge.core.rows import Rows
+from softgauge.core.stored import Stored
 from softgauge.kinds.stockline.bands import FAINT_LEVEL, Bands
 from softgauge.kinds.stockline.radar import radar_numbers
-from softgauge.rows import Rows
-from softgauge.stored import Network, Stored
 
 SWEEPS_AT_ONCE = 512
 LEAST_VARIANCE = 0.02  # bins²

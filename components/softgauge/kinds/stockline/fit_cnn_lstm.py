@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from softgauge.arrays import Ints, sample
-from softgauge.kinds.networks import attach, rmse
+from softgauge.candidates.networks import attach, rmse
+from softgauge.core.arrays import Ints, sample
+from softgauge.core.sensor import Params, Training, require_examples
+from softgauge.core.stored import Scale
 from softgauge.kinds.stockline.radar import Radars, radar_numbers
 from softgauge.kinds.stockline.sequence import EncoderDecoder, SweepInput
 from softgauge.models.cnn_lstm import CnnLstm, CnnLstmConfig
 from softgauge.models.hardware import tensor
 from softgauge.models.training import Recipe, shuffled, train
-from softgauge.sensor import Params, Training, require_examples
-from softgauge.stored import Scale
 
 # The paper's 120 windows would be 8,640 sweeps an update: too few updates in a night's budget.
 WINDOWS_PER_BATCH = 8

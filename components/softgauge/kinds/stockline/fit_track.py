@@ -8,19 +8,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from softgauge.arrays import Ints, in_parts, sample
-from softgauge.kinds.networks import attach
+from softgauge.candidates.fit_mlp import fit_mlp
+from softgauge.candidates.networks import attach
+from softgauge.candidates.regression import ROWS_AT_ONCE
+from softgauge.core.arrays import Ints, in_parts, sample
+from softgauge.core.early_stopping import Whole
+from softgauge.core.sensor import Training, require_examples
 from softgauge.kinds.stockline.bands import Bands
 from softgauge.kinds.stockline.echoes import SWEEPS_AT_ONCE, Echoes
 from softgauge.kinds.stockline.radar import Radars, radar_numbers
 from softgauge.kinds.stockline.track import TrackFeatures
-from softgauge.kinds.tabular.fit_mlp import fit_mlp
-from softgauge.kinds.tabular.regression import ROWS_AT_ONCE
 from softgauge.models.echo_finder import EchoFinder, place_loss
 from softgauge.models.hardware import tensor
 from softgauge.models.training import Recipe, shuffled, train
-from softgauge.models.watch import Whole
-from softgauge.sensor import Training, require_examples
 
 MOST_CELLS = 2_500_000  # sweeps × bins that the finder learns from
 MOST_CLASSIFIED = 50_000

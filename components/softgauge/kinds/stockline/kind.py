@@ -7,17 +7,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from softgauge import rules
-from softgauge.arrays import Floats, Ints, in_parts
-from softgauge.kinds.stockline import track
-from softgauge.kinds.stockline.peak_search import FirKalman
-from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, TINY, Radars, radar_numbers
-from softgauge.kinds.stockline.sequence import EncoderDecoder
-from softgauge.kinds.stockline.simulator import simulate_furnace
-from softgauge.kinds.tabular.candidates import tabular_candidates
-from softgauge.kinds.tabular.features import Features
-from softgauge.rows import RUN, Rows
-from softgauge.sensor import (
+from softgauge.candidates.tabular import tabular_candidates
+from softgauge.core import rules
+from softgauge.core.arrays import Floats, Ints, in_parts
+from softgauge.core.rows import RUN, Rows
+from softgauge.core.sensor import (
     STUCK_ROWS,
     Candidate,
     Choice,
@@ -33,7 +27,13 @@ from softgauge.sensor import (
     Space,
     Training,
 )
-from softgauge.settings import LateLabels
+from softgauge.core.settings import LateLabels
+from softgauge.features.vectors import Features
+from softgauge.kinds.stockline import track
+from softgauge.kinds.stockline.peak_search import FirKalman
+from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, TINY, Radars, radar_numbers
+from softgauge.kinds.stockline.sequence import EncoderDecoder
+from softgauge.kinds.stockline.simulator import simulate_furnace
 
 CNN_LSTM_SPACE: Space = {
     "view": Choice(("sweep", "spectrum")),

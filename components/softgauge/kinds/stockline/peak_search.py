@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Estimate, Model, Training
+from softgauge.core.stored import Numbers
 from softgauge.kinds.stockline.radar import Radars, radar_numbers, refine
-from softgauge.rows import Rows
-from softgauge.sensor import Estimate, Model, Training
-from softgauge.stored import Numbers
 
 TAPS_PER_SAMPLE = 136 / 1024  # the middle of the paper's Table 2
 PASS_MARGIN_M = 0.3

@@ -6,9 +6,9 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from softgauge.arrays import Complex, Floats, Ints, in_parts
-from softgauge.rows import Rows
-from softgauge.settings import Section
+from softgauge.core.arrays import Complex, Floats, Ints, in_parts
+from softgauge.core.rows import Rows
+from softgauge.core.settings import Section
 
 SWEEPS_AT_ONCE = 2048
 TINY = 1e-6  # keeps logarithms and ratios finite on a silent bin

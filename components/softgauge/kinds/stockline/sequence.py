@@ -4,12 +4,13 @@ from typing import Literal
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, in_parts
+from softgauge.candidates.attachments import Network
+from softgauge.core.arrays import Floats, Ints, in_parts
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Estimate, Model
+from softgauge.core.stored import Scale, Stored
 from softgauge.kinds.stockline.radar import TINY, Radars, radar_numbers
 from softgauge.kinds.stockline.track import doubts
-from softgauge.rows import Rows
-from softgauge.sensor import Estimate, Model
-from softgauge.stored import Network, Scale, Stored
 
 AT_ONCE = 256
 

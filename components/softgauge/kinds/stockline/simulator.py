@@ -7,10 +7,10 @@ No learned model had a part in setting them. `benchmarks/simulators.py` prints t
 import numpy as np
 import pandas as pd
 
-from softgauge.arrays import Floats, Mask, in_parts
-from softgauge.kinds.simulation import lagged, spoil, wander
+from softgauge.core.arrays import Floats, Mask, in_parts
+from softgauge.core.sensor import Simulation
+from softgauge.data.simulation import lagged, spoil, wander
 from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, Radars
-from softgauge.sensor import Simulation
 
 # For radars 1 to 8, wall to centre. A plant with more repeats them.
 DISTORTED_SHARE = np.array([1157, 1794, 1346, 12571, 9462, 10911, 10342, 9222]) / 63061  # Table 1

@@ -8,13 +8,13 @@ from functools import cache
 
 import numpy as np
 
-from softgauge.arrays import Floats, Ints, Mask
+from softgauge.candidates.regression import NetworkRefiner, Regression
+from softgauge.core.arrays import Floats, Ints, Mask
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Params, Range, Space
+from softgauge.features.vectors import Design, Features
 from softgauge.kinds.stockline.echoes import Echoes, Readings
 from softgauge.kinds.stockline.radar import radar_numbers
-from softgauge.kinds.tabular.features import Design, Features
-from softgauge.kinds.tabular.regression import NetworkRefiner, Regression
-from softgauge.rows import Rows
-from softgauge.sensor import Params, Range, Space
 
 SPACE: Space = {"penalty": Range(1e-6, 0.1, 1e-4, log=True)}
 LAGS = np.arange(40)

@@ -1,0 +1,1 @@
+"""The learners that kinds share, from fitting to their stored form."""

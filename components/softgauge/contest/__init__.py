@@ -1,1 +1,0 @@
-"""Splitting, tuning, scoring and the gate: written once, for every kind."""

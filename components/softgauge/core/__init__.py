@@ -1,0 +1,1 @@
+"""Settings, rows, and the contracts that kinds and candidates fulfil."""

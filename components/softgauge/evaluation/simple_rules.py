@@ -1,0 +1,46 @@
+"""What the labels alone predict, with no input: their mean, the last one, and running means."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from softgauge.core.arrays import Floats
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Kind, Labels
+from softgauge.core.settings import Settings
+from softgauge.tuning.split import Split
+
+HALF_LIVES = (1, 2, 4, 8, 16, 32, 64, 256)  # in labels
+
+
+def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split) -> Iterator[tuple[str, Floats]]:
+    """Each rule's name, and its prediction for each holdout row from the labels known at that row's time.
+
+    Where no label comes back to a model in service, the mean of the training labels is the only such rule.
+    """
+    values, known_at, noun = np.where(labels.scored, labels.values[:, 0], np.nan), rows.time, "label"
+    come_back = True
+    if kind.own_label:
+        values, noun = rows.column(kind.own_label), "value"
+    elif kind.label_delay_s is not None and labels.origin != "derived":
+        known_at = rows.time + round(kind.label_delay_s * 1e9)
+    else:
+        values, come_back = np.where(labels.known_at < split.holdout_from, values, np.nan), False
+
+    held, known = split.holdout(rows, labels), np.isfinite(values)
+    # Radars see different depths, so each rule is also taken within each value of a key that is a number.
+    groupings = {f" of the same {key}": rows.column(key) for key in kind.layout.keys if key not in kind.layout.text}
+    for scope, group in ({"": np.zeros(len(rows))} | groupings).items():
+        arrived = pd.DataFrame({"group": group[known], "at": known_at[known], "label": values[known]})
+        asked = pd.DataFrame({"group": group[held], "at": rows.time[held]})
+        newest = pd.merge_asof(asked, arrived.reset_index(), on="at", by="group")["index"]
+        series = arrived.groupby("group")["label"]
+        tracks = {f"the mean{scope}": series.expanding().mean().droplevel(0)}
+        if come_back:
+            tracks[f"the last {noun}{scope}"] = arrived["label"]
+            for count in HALF_LIVES:
+                name = f"a running mean{scope} with a half-life of {count} {noun}" + "s" * (count > 1)
+                tracks[name] = series.ewm(halflife=count).mean().droplevel(0)
+        for name, track in tracks.items():
+            yield name, track.reindex(newest).to_numpy()

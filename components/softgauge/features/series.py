@@ -1,0 +1,109 @@
+"""The input series that every forecaster reads, and how much past each row has."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field
+
+from softgauge.core.arrays import Floats, Ints, Mask
+from softgauge.core.rows import History, Rows
+from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, UNUSABLE_RANGES, Estimate, Model, Training
+from softgauge.core.stored import Stored
+
+TARGET = "~target"  # the target as known at each row, which may be a held value
+MEASURED = "~measured"  # the target where it was really measured: the source of labels
+
+# The same for every candidate, so that a long window costs none of them coverage.
+FEWEST_ROWS = 5
+LEAST_COVERAGE = 0.98
+
+
+class Series(Stored):
+    names: list[str]  # the target first
+    usual: float | None = None  # stands in for the target where its past is not known
+    seen: dict[str, tuple[float, float]] = Field(default_factory=dict)  # each input's lowest and highest in training
+
+    @classmethod
+    def of(cls, training: Training, offered: Sequence[str], usual: float | None = None) -> Self:
+        """The target, and every offered input that moves and is nearly always there, lately too."""
+        inputs = training.rows.table[sorted(offered)].iloc[training.taught]
+        present = inputs.notna()
+        present = present[2 * present.sum(axis=1) >= len(offered)]  # an outage of everything is no one input's fault
+        alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(present) // 10 + 1).mean() >= LEAST_COVERAGE)
+        low, high = inputs.min(), inputs.max()
+        names = list(inputs.columns[alive & (high > low)])
+        seen = {name: (low[name], high[name]) for name in names if not name.startswith("~")}
+        return cls(names=[TARGET, *names], usual=usual, seen=seen)
+
+    @property
+    def fewest_rows(self) -> int:
+        return FEWEST_ROWS if self.usual is None else 1
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [name for name in self.names if not name.startswith("~")]
+
+    @cached_property
+    def _key(self) -> str:
+        """A blend's members have equal series, and share what is derived."""
+        return self.model_dump_json()
+
+    @cached_property
+    def _ranges(self) -> Floats:
+        return np.reshape(list(self.seen.values()), (-1, 2)).T
+
+    def read(self, rows: Rows) -> tuple[Floats, History]:
+        """(rows, series), and a history that also restarts wherever one of the series is blank."""
+
+        def compute() -> tuple[Floats, History]:
+            if self.usual is None:
+                values = rows.matrix(self.names)
+            else:
+                values = np.column_stack([np.full(len(rows), self.usual), rows.matrix(self.names[1:])])
+            if not np.isnan(values.sum()):
+                return np.ascontiguousarray(values), rows.history
+            blank = np.isnan(values).any(axis=1)
+            restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
+            history = History(np.cumsum(restarts))
+            history.position[blank] = -1
+            return np.nan_to_num(values), history
+
+        return rows.derived(("series", self.usual, *self.names), compute)
+
+    def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
+        """(asked, length, series), oldest first; where no estimate can be made; and the doubts."""
+        return rows.in_this_step((self._key, length), asked, lambda: self._windows(rows, asked, length))
+
+    def _windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
+        values, history = self.read(rows)
+        earlier, available = history.back(asked, np.arange(length)[::-1]), history.position[asked] + 1
+        unusable, doubts = available < self.fewest_rows, {}
+        for name, beyond in self._beyond_training(rows).items():
+            doubts[f"{name} is blank"] = np.isnan(beyond[asked])
+            farthest = np.nan_to_num(beyond[earlier]).max(axis=1)
+            doubts[FAR_OUTSIDE.format(name)] = farthest > DOUBTFUL_RANGES
+            unusable |= farthest > UNUSABLE_RANGES
+        doubts["too little history since the last gap or missing input"] = available < max(length, self.fewest_rows)
+        return values[earlier], unusable, doubts
+
+    def _beyond_training(self, rows: Rows) -> dict[str, Floats]:
+        """For inputs that are ever blank or far out: how many training ranges each reading lies outside that range."""
+
+        def compute() -> dict[str, Floats]:
+            (low, high), readings = self._ranges, rows.matrix(list(self.seen))
+            beyond = np.maximum(low - readings, readings - high) / (high - low)
+            ever = ~(beyond <= DOUBTFUL_RANGES).all(axis=0)
+            return {list(self.seen)[place]: beyond[:, place].copy() for place in np.flatnonzero(ever)}
+
+        return rows.derived(("beyond", self._key), compute)
+
+
+class LastValue(Model):
+    format = "last-value/1"
+    horizon: int
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        window, too_short, doubts = Series(names=[TARGET]).windows(rows, asked, 1)
+        return Estimate(np.where(too_short[:, None], np.nan, window[:, 0]).repeat(self.horizon, axis=1), doubts)

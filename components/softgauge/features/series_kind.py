@@ -1,0 +1,171 @@
+"""The base of every kind whose rows are periods."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from softgauge.core.arrays import Floats, Ints
+from softgauge.core.rows import RUN, SET_ASIDE, Rows, nanoseconds
+from softgauge.core.sensor import STUCK_ROWS, Choice, Kind, Range, Space
+from softgauge.core.settings import Duration, Settings, duration
+from softgauge.features import faults
+from softgauge.features.wild import wild
+
+DSTED_SPACE: Space = {
+    "hidden": Choice((20, 32, 48)),
+    "dropout": Range(0.0, 0.3, 0.1),
+    "denoise": Choice((True, False)),
+    "teacher_forcing": Choice((False, True)),
+    "batch": Choice((128, 64, 256)),
+    "updates": Range(200, 2000, 600, log=True),
+    "learning_rate": Range(1e-3, 3e-2, 1e-2, log=True),
+    "weight_decay": Range(1e-7, 1e-3, 1e-5, log=True),
+}
+
+
+class SeriesSettings(Settings):
+    period: Duration = "1min"
+    offset: Duration | None = None  # of the periods' ends from the round times
+    inputs: list[str] | None = None
+    window: int = Field(default=40, ge=2, le=1000)  # periods that a model may read
+    hold: int = Field(default=5, ge=0)  # periods for which a missing input keeps its last value
+    bridge: int = Field(default=0, ge=0, le=1000)  # periods with no row at all that are held over, and are no gap
+    frozen_after: int = Field(default=15, ge=3)  # identical readings
+
+    @model_validator(mode="after")
+    def _time_is_no_input(self) -> Self:
+        if "time" in [getattr(self, "target", None), *(self.inputs or ())]:
+            raise ValueError("'time' can be neither the target nor an input")
+        return self
+
+
+class SeriesKind[S: SeriesSettings](Kind[S]):
+    unit_name = "rows"
+
+    @abstractmethod
+    def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
+        """Add the kind's own columns to `held`. In `measured`, nothing is held and nothing is frozen."""
+
+    @property
+    def never_still(self) -> list[str]:
+        """Columns that cannot be set-points, and whose frozen value is worse than none."""
+        return []
+
+    @property
+    def impossible_steps(self) -> dict[str, float]:
+        """For columns whose physics is known: a change in one period that no process makes."""
+        return {}
+
+    @cached_property
+    def period(self) -> pd.Timedelta:
+        return duration(self.settings.period)
+
+    @cached_property
+    def period_ns(self) -> int:
+        return self.period.value
+
+    @cached_property
+    def _offset(self) -> pd.Timedelta:
+        return duration(self.settings.offset or "0s")
+
+    def align(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
+        ends = self.stamps(table["time"])
+        notes = [name for name in table.columns if table[name].dtype == "str"]
+        if ends.duplicated().any():
+            means = table.drop(columns=["time", *notes]).groupby(ends).mean()
+            firsts = {note: table[note][table[note] != ""].groupby(ends).first() for note in notes}
+            table = means.assign(**firsts).reset_index()
+        else:
+            table = table.assign(time=ends)
+        missing = table["time"].diff().to_numpy() / self.period.to_numpy() - 1
+        bridged = np.flatnonzero((missing > 0) & (missing <= self.settings.bridge))
+        if len(bridged):
+            steps = missing[bridged].astype(int)
+            back = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps) + 1
+            added = pd.DataFrame({"time": table["time"].iloc[np.repeat(bridged, steps)] - back * self.period})
+            table = pd.concat([table, added.astype(table["time"].dtype)]).sort_values("time", ignore_index=True)
+        return table.fillna(dict.fromkeys(notes, ""))
+
+    def wild(self, table: pd.DataFrame) -> pd.DataFrame:
+        period, ends = pd.factorize(self.stamps(table["time"]), sort=True)
+        if len(ends) == len(table):
+            return super().wild(table)
+        return wild(table[self.layout.readings(table)], period, self.impossible_steps)
+
+    def stamps(self, times: pd.Series) -> pd.Series:
+        return pd.Series((times - self._offset).dt.ceil(self.period) + self._offset)
+
+    def examples_in(self, table: pd.DataFrame) -> int:
+        return int(self.stamps(table.dropna(subset=list(self.layout.labels))["time"]).nunique())
+
+    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
+        readings = table[self.layout.readings(table)]
+        return {
+            "frozen": faults.frozen(readings, self.settings.frozen_after, self.never_still, two_sided),
+            "spiking": faults.spiking(readings, self.runs(table), self.impossible_steps),
+        }
+
+    def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
+        names = self.layout.readings(table)
+        frozen, spiking = (suspect[fault].reindex(columns=names, fill_value=False) for fault in ("frozen", "spiking"))
+        measured, held = table.copy(), table.copy()
+        measured[names] = table[names].mask(frozen | spiking)
+        held[names] = table[names].mask((frozen & np.isin(names, self.never_still)) | spiking)
+        if self.settings.hold:
+            stretch = self.runs(table) + np.cumsum((table[SET_ASIDE] != "").to_numpy())  # nothing is held over a stop
+            held[names] = held[names].groupby(stretch).ffill(limit=self.settings.hold)
+        return self.complete(measured, held)
+
+    def runs(self, table: pd.DataFrame) -> Ints:
+        return np.cumsum((table["time"].diff() != self.period).to_numpy())
+
+    def derive(self, rows: Rows) -> dict[str, Floats]:
+        """What `complete` adds to rows in which nothing was held."""
+        return {}
+
+    @cached_property
+    def settling_rows(self) -> int:
+        return max(self.settings.frozen_after, faults.FEWEST) + 1
+
+    @property
+    def memory(self) -> tuple[int, int]:
+        return 1, max(self.settings.window + 1 + STUCK_ROWS, self.settling_rows)
+
+    def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
+        readings, period = table[self.layout.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
+        return faults.bearing_on(readings, period, self.memory[1] + self.settings.hold, self.settings.frozen_after)
+
+    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
+        first = recent.time[-1] + self.period_ns if len(recent) else new.time[0]
+        on_time = new.time.tolist() == list(range(first, first + len(new) * self.period_ns, self.period_ns))
+        if not on_time or (first - self._offset.value) % self.period_ns:
+            return None
+        both = np.concatenate([recent.matrix(readings)[-self.settling_rows :], new.matrix(readings)])
+        if faults.may_be_faulty(both, len(new), self.settings.frozen_after, self._steps(readings)):
+            return None
+        return {RUN: np.full(len(new), recent.history.run[-1] if len(recent) else 0), **self.derive(new)}
+
+    @cached_property
+    def _steps(self) -> Callable[[tuple[str, ...]], Floats]:
+        return cache(lambda names: np.array([self.impossible_steps.get(name, 0.0) for name in names]))
+
+    def offered_inputs(self, rows: Rows) -> list[str]:
+        """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""
+        own = self.own_layout()
+        return own.readings(rows.table) if own.open_ended else [*own.inputs, *own.optional]
+
+    def known_at(self, rows: Rows, ahead: int = 0) -> Ints:
+        """A reading is known not to be frozen only some periods later."""
+        return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)
+
+    def timing(self) -> dict[str, Any]:
+        return {
+            "period_s": self.period.total_seconds(),
+            "offset_s": self._offset.total_seconds(),
+        }

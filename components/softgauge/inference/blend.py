@@ -1,0 +1,37 @@
+"""What a bundle predicts with: a weighted mean of one or more models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from softgauge.core.arrays import Ints, Mask
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Estimate, Model
+from softgauge.inference.input_guard import InputGuard
+
+
+@dataclass(frozen=True)
+class Blend:
+    models: Sequence[Model]
+    weights: Sequence[float] = (1.0,)
+    guard: InputGuard | None = None  # the naive rules have none
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for model in self.models for name in model.columns))
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        estimates = [model.predict(rows, asked) for model in self.models]
+        doubts: dict[str, Mask] = {}
+        for reason, holds in (doubt for estimate in estimates for doubt in estimate.doubts.items()):
+            doubts[reason] = doubts[reason] | holds if reason in doubts else holds
+        values = np.add.reduce([weight * each.values for weight, each in zip(self.weights, estimates, strict=True)])
+        flags = [estimate.flags for estimate in estimates if estimate.flags is not None]
+        mean = Estimate(values, doubts, np.dot(self.weights, flags) if flags else None)
+        return self.guard.checked(mean, rows, asked, self._reach) if self.guard else mean
+
+    @cached_property
+    def _reach(self) -> int:
+        return max(model.reach for model in self.models)

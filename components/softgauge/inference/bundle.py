@@ -1,0 +1,104 @@
+"""A model as data: JSON, ONNX and LightGBM text, with a few rows and the answers that its original gave."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from softgauge.core.arrays import Floats, Texts
+from softgauge.core.sensor import Kind
+from softgauge.core.settings import OPERATIONAL, Settings
+from softgauge.data.suite import Limit, bounds_of
+from softgauge.errors import Fault
+from softgauge.inference.blend import Blend
+from softgauge.inference.correction import Correction
+from softgauge.inference.envelope import Envelope
+from softgauge.inference.input_guard import InputGuard
+from softgauge.kinds import build_kind
+
+FORMAT = 2
+MANIFEST = "bundle.json"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    sensor: str
+    kind: Kind[Settings]
+    limits: list[Limit]
+    model: Blend
+    half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
+    correction: Correction | None = None
+
+    def doubt_impossible(self, values: Floats, reasons: Texts) -> None:
+        """Gives a reason to final `values` outside the target's limits, and blanks those that no usual error explains.
+
+        Both arrays are changed in place. A target that runs near a limit is often missed by a little, and that
+        estimate is still worth having.
+        """
+        low, high = self._possible
+        if not ((values < low) | (values > high)).any():
+            return
+        excess = np.maximum(low - values, values - high)
+        for outside, side in ((values < low, f"below {low:g}"), (values > high, f"above {high:g}")):
+            rows, why = outside.any(axis=1), f"the estimate is {side}, the target's limit"
+            reasons[rows] = [f"{earlier}; {why}" if earlier else why for earlier in reasons[rows]]
+        if self.half_widths:
+            values[(excess > self.half_widths["degraded"]).any(axis=1)] = np.nan
+
+    @cached_property
+    def _possible(self) -> tuple[float, float]:
+        return self.kind.possible(bounds_of(self.limits))
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        manifest = {
+            "format": FORMAT,
+            "sensor": self.sensor,
+            # Defaults are written out, so that a later release's cannot change this model.
+            "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate", "exclude"}),
+            "limits": [limit.model_dump() for limit in self.limits],
+            "half_widths": self.half_widths,
+            "correction": self.correction and self.correction.model_dump(),
+            "envelope": self.model.guard and self.model.guard.envelope.model_dump(mode="json"),
+            "models": [
+                {
+                    "weight": weight,
+                    "format": model.format,
+                    "fitted": model.model_dump(mode="json", context={"folder": folder}),
+                }
+                for weight, model in zip(self.model.weights, self.model.models, strict=True)
+            ],
+        }
+        (folder / MANIFEST).write_text(json.dumps(manifest, allow_nan=False), encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Bundle:
+        manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
+        newer = "Upgrade softgauge: a later release wrote it."
+        if manifest["format"] > FORMAT:
+            raise Fault(f"The bundle has format {manifest['format']}, and this release reads up to {FORMAT}.", newer)
+        kind = build_kind(manifest["settings"])
+        known, members = {model.format: model for model in kind.models}, manifest["models"]
+        if unknown := {member["format"] for member in members} - known.keys():
+            raise Fault(f"The bundle holds a model of the unknown format {min(unknown)!r}.", newer)
+        models = [
+            known[member["format"]].model_validate(member["fitted"], context={"folder": folder}) for member in members
+        ]
+        if "envelope" in manifest:
+            envelope = manifest["envelope"] and Envelope.model_validate(manifest["envelope"])
+        else:  # format 1
+            envelope = Envelope.of_ranges({name: ends for model in models for name, ends in model.ranges.items()})
+        blend = Blend(
+            models, [member["weight"] for member in members], InputGuard(kind, envelope) if envelope else None
+        )
+        return cls(
+            sensor=manifest["sensor"],
+            kind=kind,
+            limits=[Limit.model_validate(limit) for limit in manifest["limits"]],
+            model=blend,
+            half_widths=manifest["half_widths"],
+            correction=manifest["correction"] and Correction.model_validate(manifest["correction"]),
+        )

@@ -1,0 +1,200 @@
+"""What was sent to `/step`, so that a restart or another version can carry the stream on.
+
+    served/SENSOR/stream/rows-N.jsonl    the newest readings
+    served/SENSOR/stream/labels.jsonl    labels sent since the last ingest, which therefore overrule stored ones
+    served/SENSOR/stream/waiting.jsonl   earlier labels, whose rows were not yet ingested. Ingested labels overrule them
+
+A line is one row, with its time in nanoseconds.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache
+from itertools import chain, filterfalse, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+from pydantic_core import from_json, to_json
+
+from softgauge.core.rows import STOPPED, nanoseconds
+from softgauge.core.sensor import Layout
+from softgauge.data.partitions import merge
+from softgauge.errors import Refused
+from softgauge.inference.answers import Answers, SetAside
+from softgauge.inference.predictor import Predictor, Records
+from softgauge.inference.stream import LATE
+from softgauge.inference.stream_buffer import start_of_future
+from softgauge.io.readers.names import Names
+from softgauge.io.readers.reading import Reader
+from softgauge.io.readers.times import utc_times
+from softgauge.storage.files import written_whole
+from softgauge.storage.workspace import Workspace
+
+FILE_BYTES = 16 << 20  # of rows. The file before the one that is being written is kept too
+MOST_LABELS = 200_000  # that are read for scoring
+
+Row = dict[str, Any]
+
+
+class StepLog:
+    def __init__(self, workspace: Workspace, sensor: str) -> None:
+        self._folder = workspace.served(sensor) / "stream"
+        self.labels_file = self._folder / "labels.jsonl"
+        self._waiting_file = self._folder / "waiting.jsonl"
+        self._rows_file: Path | None = None
+        self._translated: tuple[tuple[object, ...], list[str]] = (), []
+
+    def append(self, predictor: Predictor, rows: Records, answered: Sequence[Answers | SetAside]) -> None:
+        """Columns that this model does not read are kept too: the next one may."""
+        layout, labels = predictor.layout, predictor.bundle.kind.layout.labels
+        scored = [part for part in answered if isinstance(part, Answers) and len(part.time) and part.reasons[0] != LATE]
+        if scored and scored[0].as_given:
+            kept = read = self._renamed(predictor, rows, scored[0])
+        else:
+            read, kept = _reread(predictor, rows, scored)
+        if layout.labels:
+            label = layout.labels[0]
+            names = [*layout.row_name, label]
+            if known := [{name: row[name] for name in names} for row in read if pd.notna(row.get(label))]:
+                with self._labels_lock():
+                    _append(self.labels_file, known)
+        if kept:
+            self._append_rows([row | dict.fromkeys(labels) for row in kept])
+
+    def rows(self, layout: Layout, most: int) -> pd.DataFrame:
+        lines = chain.from_iterable(map(reversed, map(_lines, reversed(self._rows_files()))))
+        return _table(list(islice(_without_misdated(_parsed(lines)), most))[::-1], layout)
+
+    def with_labels(self, layout: Layout, ingested: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """The `ingested` table with the labels that were sent, the latest word on each standing."""
+        # These first: an ingest may be moving them.
+        sent, waiting = (
+            _labels(_lines(file)[-MOST_LABELS:], layout) for file in (self.labels_file, self._waiting_file)
+        )
+        return merge([waiting, ingested(), sent], layout)
+
+    @contextmanager
+    def handing_over_labels(self, layout: Layout, until: pd.Timestamp) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """The waiting and the newly sent labels up to `until`. They are dropped once the caller has stored them."""
+        if not self._folder.is_dir():
+            yield _labels([], layout), _labels([], layout)
+            return
+        with self._labels_lock():
+            waiting, sent = _lines(self._waiting_file), _lines(self.labels_file)
+
+        def is_due(line: bytes) -> bool:
+            return all(layout.labels[0] in row and row["time"] <= until.value for row in _parsed([line]))
+
+        yield _labels([*filter(is_due, waiting)], layout), _labels([*filter(is_due, sent)], layout)
+        if sent or any(map(is_due, waiting)):
+            with self._labels_lock():
+                _rewrite(self._waiting_file, [*filterfalse(is_due, [*waiting, *sent])])
+                _rewrite(self.labels_file, _lines(self.labels_file)[len(sent) :])
+
+    def forget_rows(self) -> None:
+        for file in self._rows_files():
+            file.unlink()
+
+    def _renamed(self, predictor: Predictor, rows: Records, answers: Answers) -> list[Row]:
+        if self._translated[0] != (key := (predictor, *rows[0])):
+            names = Names(predictor.layout.known, predictor.bundle.kind.settings.source.columns)
+            self._translated = key, names.translate(list(rows[0]))
+        return [
+            dict(zip(self._translated[1], row.values(), strict=True), time=time)
+            for row, time in zip(rows, answers.time.tolist(), strict=True)
+        ]
+
+    def _append_rows(self, rows: list[Row]) -> None:
+        self._rows_file = self._rows_file or next(reversed(self._rows_files()), self._folder / "rows-00000001.jsonl")
+        if _append(self._rows_file, rows) > FILE_BYTES:
+            for older in self._rows_files()[:-1]:
+                older.unlink()
+            self._rows_file = self._rows_file.with_stem(f"rows-{int(self._rows_file.stem[5:]) + 1:08d}")
+
+    def _rows_files(self) -> list[Path]:
+        return sorted(self._folder.glob("rows-*.jsonl"))
+
+    def _labels_lock(self) -> FileLock:
+        return FileLock(self._folder / "labels.lock")
+
+
+def _reread(predictor: Predictor, rows: Records, scored: Sequence[Answers]) -> tuple[list[Row], list[Row]]:
+    """All the rows, and those that were not late."""
+    kind, layout = predictor.bundle.kind, predictor.layout
+    try:
+        pieces = predictor.read(
+            rows, Reader(replace(layout, open_ended=True), kind.settings.source, allow_partial=True)
+        )
+    except Refused:  # for a column that this model does not read
+        pieces = predictor.read(rows, Reader(layout, kind.settings.source, allow_partial=True))
+    table = merge(pieces, layout)
+    names = {name for part in scored for name in zip(part.time, *part.keys.values(), strict=True)}
+    own = zip(nanoseconds(kind.stamps(table["time"])), *(table[key] for key in layout.keys), strict=True)
+    read: list[Row] = table.assign(time=nanoseconds(table["time"])).to_dict("records")  # type: ignore[assignment]
+    return read, [row for row, name in zip(read, own, strict=True) if name in names]
+
+
+def _append(file: Path, rows: Sequence[Mapping[str, Any]]) -> int:
+    """Returns the file's size. Lines begin with the break, so that one cut short by a full disk spoils no other."""
+    if not file.parent.is_dir():
+        file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("ab", buffering=0) as opened:
+        opened.write(b"".join(b"\n" + to_json(row, inf_nan_mode="null") for row in rows))
+        return opened.tell()
+
+
+def _rewrite(file: Path, lines: list[bytes]) -> None:
+    with written_whole(file) as draft:
+        draft.write_bytes(b"\n".join(lines))
+
+
+def _labels(lines: list[bytes], layout: Layout) -> pd.DataFrame:
+    table = _table(list(_parsed(lines)), layout)
+    return table[[*layout.row_name, *layout.labels]].dropna(subset=list(layout.labels[:1]))
+
+
+def _lines(file: Path) -> list[bytes]:
+    with suppress(FileNotFoundError):
+        return [*filter(None, file.read_bytes().splitlines())]
+    return []
+
+
+def _parsed(lines: Iterable[bytes]) -> Iterator[Row]:
+    for line in lines:
+        with suppress(ValueError):
+            yield from_json(line)
+
+
+def _without_misdated(newest_first: Iterator[Row]) -> Iterator[Row]:
+    """Rows from the future are forgotten once the right times have resumed, as they are by a stream."""
+    future, resumed = start_of_future(), False
+    for row in newest_first:
+        resumed = resumed or row["time"] <= future
+        if row["time"] <= future or not resumed:
+            yield row
+
+
+def _table(rows: list[Row], layout: Layout) -> pd.DataFrame:
+    """A column that the model of the time did not read is still spelt as it was sent."""
+    names, wanted = Names(layout.known, {}), {*layout.known, STOPPED}
+    ours = cache(lambda header: names.translate(header, remember=False))
+    named = [
+        {name: cell for name, cell in zip(ours(tuple(row)), row.values(), strict=True) if name in wanted}
+        for row in rows
+    ]
+    table = pd.DataFrame(named)
+    if not set(layout.row_name) <= set(table):  # nothing, or another kind's
+        return merge([], layout)
+    table = table.dropna(subset=layout.row_name)
+    types = dict.fromkeys(layout.inputs, layout.input_dtype) | dict.fromkeys(layout.keys, "int64")
+    columns = {
+        name: cells.astype("str")
+        if name in layout.text
+        else pd.to_numeric(cells, errors="coerce").astype(np.dtype(types.get(str(name), "float64")))
+        for name, cells in table.drop(columns="time").items()
+    }
+    return merge([pd.DataFrame({"time": utc_times(table["time"].to_numpy(np.int64)), **columns}, table.index)], layout)

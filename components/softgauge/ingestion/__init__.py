@@ -1,0 +1,1 @@
+"""Adds rows to a sensor's table, and takes them back."""

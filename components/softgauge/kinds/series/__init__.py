@@ -1,1 +1,0 @@
-"""What the kinds on a regular period share: alignment, sensor faults, lagged inputs and their candidates."""

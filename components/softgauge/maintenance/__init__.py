@@ -1,0 +1,1 @@
+"""Makes workspaces and looks after them: `init`, `add`, `gc` and `doctor`."""

@@ -1,0 +1,166 @@
+"""One sensor's retraining, as a folder. Each step reads what earlier steps left there, so tasks pass only its path."""
+
+import hashlib
+import json
+from datetime import datetime
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, TypeAdapter
+
+import softgauge
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import Kind, Labels
+from softgauge.core.settings import Settings
+from softgauge.data import partitions, snapshots
+from softgauge.data.suite import Suite
+from softgauge.evaluation.contest import ContestData
+from softgauge.evaluation.scores import Scores
+from softgauge.kinds import build_kind
+from softgauge.storage.workspace import Workspace
+from softgauge.tuning.fitting import Material
+from softgauge.tuning.split import Split
+
+MOST_CELLS = 30_000_000
+Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
+OUTCOME_OF: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
+
+
+class Result(BaseModel):
+    sensor: str
+    outcome: Outcome
+    reasons: list[str]
+    version: int | None = None
+    data_version: str | None = None
+    candidate: str | None = None
+    scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
+    naive_rule: str | None = None  # the simple rule that did best, and has the scores of `naive`
+    report: str | None = None
+    warnings: list[str] = []  # from validation
+    exit_status: int = 0
+
+
+class Brief(BaseModel):
+    """What a retraining works from, frozen at its start: an edit during the run acts on the next."""
+
+    sensor: str
+    settings: dict[str, Any]
+    suite: Suite
+    data_version: str
+    code_version: str
+    fingerprint: str
+    simulated: bool
+    known_until: datetime | None = None  # in a replay: the moment at which the retraining takes place
+
+
+class Rivals(BaseModel):
+    champion: int | None
+    comparable: dict[str, int]  # champion and waiting, by role, unless their label was defined otherwise
+    earlier_contests: int
+
+    @property
+    def label_changed(self) -> bool:
+        return self.champion is not None and "champion" not in self.comparable
+
+
+class Job:
+    """`kept` holds what goes to MLflow; the rest of the folder is scratch."""
+
+    def __init__(self, workspace: Workspace, folder: Path) -> None:
+        self.workspace, self.folder, self.kept = workspace, folder, folder / "kept"
+        self.kept.mkdir(parents=True, exist_ok=True)
+
+    @classmethod
+    def at(cls, folder: Path) -> Job:
+        return cls(Workspace(folder.parents[2]), folder)  # ROOT/.softgauge/scratch/NAME
+
+    def put(self, name: str, value: Any) -> None:
+        (self.kept / f"{name}.json").write_bytes(TypeAdapter(Any).dump_json(value, indent=2))
+
+    def get[T](self, name: str, shape: type[T]) -> T:
+        return TypeAdapter(shape).validate_json((self.kept / f"{name}.json").read_bytes())
+
+    @cached_property
+    def brief(self) -> Brief:
+        return self.get("brief", Brief)
+
+    @cached_property
+    def kind(self) -> Kind[Settings]:
+        return build_kind(self.brief.settings)
+
+    def table(self, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None) -> pd.DataFrame:
+        """The snapshot's rows as they were ingested."""
+        if self.brief.known_until is None:
+            return self._stored(since, until)
+        now = pd.Timestamp(self.brief.known_until)
+        table = self._stored(since, min(until or now, now))
+        awaited = self.kind.stamps(table["time"]) > now - pd.Timedelta(seconds=self.kind.label_delay_s or 0)
+        return table.assign(**{name: table[name].mask(awaited) for name in self.kind.layout.labels})
+
+    def _stored(self, since: pd.Timestamp | None, until: pd.Timestamp | None) -> pd.DataFrame:
+        files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).partitions
+        if since is not None:
+            return partitions.load(files, self.kind.layout, since, until)
+        wanted = self.kind.settings.search.history_rows
+        table = partitions.load_latest(files, self.kind.layout, wanted, until)
+        if len(table) >= wanted:  # fast readings and sparse labels give fewer examples than rows, so read further back
+            needed = min(wanted * len(table) // max(self.kind.examples_in(table), 1), MOST_CELLS // len(table.columns))
+            return partitions.load_latest(files, self.kind.layout, needed, until) if needed > len(table) else table
+        return table
+
+    def put_rows(self, rows: Rows) -> None:
+        """Raw signals, a thousand numbers a row, go where every worker can map the same pages."""
+        signal = [name for name, dtype in rows.table.dtypes.items() if dtype == np.float32]
+        (self.folder / "signal.npy").unlink(missing_ok=True)  # written over, it would crash whoever still maps it
+        np.save(self.folder / "signal.npy", np.ascontiguousarray(rows.table[signal].to_numpy(dtype=np.float32)))
+        (self.folder / "signal.json").write_text(json.dumps(signal))
+        rows.table.drop(columns=signal).to_feather(self.folder / "rows.feather", compression="uncompressed")
+
+    def rows(self) -> Rows:
+        values, names = np.load(self.folder / "signal.npy", mmap_mode="r"), (self.folder / "signal.json").read_bytes()
+        signal = pd.DataFrame(np.asarray(values), columns=pd.Index(json.loads(names), dtype="str"), copy=False)
+        return Rows(pd.concat([pd.read_feather(self.folder / "rows.feather"), signal], axis=1))
+
+    def put_labels(self, labels: Labels) -> None:
+        np.savez(self.folder / "labels.npz", **labels.arrays())
+        self.put("labels", {"definition": labels.definition, "origin": labels.origin})
+
+    def labels(self) -> Labels:
+        with np.load(self.folder / "labels.npz") as arrays:
+            return Labels(**arrays, **self.get("labels", dict[str, Any]))
+
+    def contest_data(self) -> ContestData:
+        split = self.get("split", Split)
+        return ContestData(
+            self.kind, self.rows(), self.labels(), split, self.table(since=moment(split.validation_from))
+        )
+
+    def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
+        brief = self.brief
+        if (self.kept / "validation.json").exists():
+            details["warnings"] = self.get("validation", dict[str, Any])["warnings"]
+        return Result(sensor=brief.sensor, outcome=outcome, reasons=reasons, data_version=brief.data_version, **details)
+
+
+def material_in(folder: Path) -> Material:
+    job = Job.at(folder)
+    return Material.of(job.kind, job.rows(), job.labels(), job.get("split", Split))
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@cache
+def code_version() -> str:
+    """The release, and a digest of the source: an installed package has no commit, and a checkout may be edited."""
+    package = Path(softgauge.__file__).parent
+    source = {file.relative_to(package).as_posix(): file.read_text(encoding="utf-8") for file in package.rglob("*.py")}
+    return f"{softgauge.__version__}+{digest(source)[:12]}"
+
+
+def moment(nanoseconds: int) -> pd.Timestamp:
+    return pd.Timestamp(nanoseconds, tz="UTC").as_unit("us")

@@ -1,1 +1,0 @@
-"""What each retraining policy would have done on the stored history."""

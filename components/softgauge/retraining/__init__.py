@@ -1,1 +1,0 @@
-"""The steps of a retraining, as plain functions that hand one another files."""

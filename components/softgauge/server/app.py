@@ -1,0 +1,129 @@
+"""The HTTP interface."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from itertools import chain
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_core import to_json
+from starlette.exceptions import HTTPException
+
+from softgauge import __version__
+from softgauge.errors import Refused, suggest
+from softgauge.server.endpoint import Desk, NoChampion, Row
+from softgauge.server.following import Follower
+from softgauge.server.guard import DOCS_FILES, MOST_BYTES, Guard
+
+MOST_ROWS = 10_000
+MOST_LABELS_NAMED = 200
+ABOUT = f"""Scores rows with each sensor's champion. `GET /sensors` lists the columns that each one reads.
+
+A request may have up to {MOST_ROWS:,} rows and {MOST_BYTES >> 20} MB. An error is `{{"error": "…"}}`."""
+
+
+class Rows(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    rows: list[dict[str, Any]] = Field(
+        min_length=1,
+        max_length=MOST_ROWS,
+        description="Each has `time`, and the sensor's columns by name. Write a missing reading as null.",
+        examples=[[{"time": "2026-03-17T14:05:00Z", "box_01": 81.5, "box_02": None}]],
+    )
+
+
+class Answered(BaseModel):
+    rows: list[dict[str, Any]] = Field(
+        description="One for each aligned row, with its prediction, interval, status, reason and model version. "
+        "A row that cannot be read comes last, with no time, and its reason says which it was."
+    )
+
+
+def build_app(follower: Follower, token: str | None) -> FastAPI:
+    app = FastAPIOffline(
+        title="softgauge", version=__version__, description=ABOUT, redoc_url=None, static_url=DOCS_FILES
+    )
+    app.add_middleware(Guard, token=token, metrics=follower.metrics)
+
+    def desk_of(sensor: str) -> Desk:
+        if sensor not in follower.desks:
+            raise HTTPException(404, f"There is no sensor {sensor!r}. {suggest(sensor, follower.desks)}".strip())
+        return follower.desks[sensor]
+
+    def scored(sensor: str, how: Callable[[Desk, Sequence[Row]], list[dict[str, Any]]], body: Rows) -> Response:
+        desk = desk_of(sensor)
+        if not {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, body.rows)))):
+            raise Refused("Each cell must be a number, text or null.")
+        try:
+            to_json(body.rows)
+        except ValueError:  # JSON can spell one, and nothing else can hold it
+            raise Refused("A row holds half a character, a surrogate such as \\ud800 without its pair.") from None
+        with follower.metrics.seconds.labels(sensor).time():
+            return Response(to_json({"rows": how(desk, body.rows)}), media_type="application/json")
+
+    @app.post("/sensors/{sensor}/predict", response_model=Answered)
+    def predict(sensor: str, body: Rows) -> Response:
+        """Score these rows by themselves, so send the history that they need too. Nothing is remembered."""
+        return scored(sensor, Desk.predict, body)
+
+    @app.post("/sensors/{sensor}/step", response_model=Answered)
+    def step(sensor: str, body: Rows) -> Response:
+        """Score the newest rows of the sensor's one live stream, or hand in labels for earlier ones."""
+        return scored(sensor, Desk.step, body)
+
+    @app.delete("/sensors/{sensor}/step", status_code=204)
+    def reset(sensor: str) -> None:
+        """Forget the stream's earlier steps."""
+        desk_of(sensor).reset()
+
+    @app.get("/sensors")
+    def sensors() -> dict[str, dict[str, Any]]:
+        """Each sensor's versions in use, the columns that its champion reads, and what is wrong."""
+        return {name: _describe(desk) for name, desk in follower.desks.items()}
+
+    @app.get("/health")
+    async def health() -> dict[str, str]:
+        """`degraded` while the registry cannot be reached or followed. Scoring goes on all the same."""
+        troubled = any(desk.problem for desk in follower.desks.values())
+        return {"status": "degraded" if troubled else "ok", "registry": "up" if follower.registry_up else "down"}
+
+    @app.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        """In Prometheus's text format."""
+        return Response(generate_latest(follower.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    for error in (Refused, NoChampion, HTTPException, RequestValidationError):
+        app.add_exception_handler(error, _explain)
+    if token:  # gives the page its "Authorize" button
+        app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        app.openapi()["security"] = [{"token": []}]
+    return app
+
+
+def _describe(desk: Desk) -> dict[str, Any]:
+    layout = seat.predictor.layout if (seat := desk.seats.get("champion")) else None
+    versions = {role: desk.version(role) for role in ("champion", "shadow")}
+    columns = {"columns": layout.required if layout else [], "labels": layout.labels if layout else []}
+    left_out = [
+        {"time": datetime.fromtimestamp(time / 1e9, UTC).isoformat(), "fault": fault}
+        for time, fault in desk.labels_left_out()[-MOST_LABELS_NAMED:]
+    ]
+    return {**versions, **columns, "labels_left_out": left_out, "problem": desk.problem}
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        if first["type"] == "too_long":
+            return JSONResponse({"error": f"A request may have at most {MOST_ROWS:,} rows."}, 413)
+        where = ".".join(map(str, first["loc"]))
+        return JSONResponse({"error": f'{where}: {first["msg"]}. Send application/json like {{"rows": [{{…}}]}}.'}, 422)
+    return JSONResponse({"error": str(error)}, 503 if isinstance(error, NoChampion) else 422)

@@ -1,0 +1,183 @@
+"""One sensor in service: its champion, any challenger in shadow, and their streams."""
+
+import logging
+import threading
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from softgauge.errors import Refused
+from softgauge.inference import answer_log, stored_rows
+from softgauge.inference.in_service import InService, OtherQuantity
+from softgauge.inference.predictor import Predictor
+from softgauge.inference.step_log import StepLog
+from softgauge.inference.stream import LATE, Stream
+from softgauge.server.metrics import Metrics
+from softgauge.storage.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+Row = Mapping[str, Any]
+MOST_SHADOW_BACKLOG = 100  # requests; beyond it the shadow skips, rather than slow the champion
+
+
+class NoChampion(Exception):
+    pass
+
+
+@dataclass
+class Seat:
+    predictor: InService
+    stream: Stream
+
+    @classmethod
+    def resumed(cls, predictor: InService) -> Seat:
+        return cls(predictor, predictor.resumed_stream())
+
+    def answer(self, rows: Sequence[Row], stream: Stream) -> list[dict[str, Any]]:
+        parts = self.predictor.answers(rows, stream, alone=stream is not self.stream)
+        return [row for part in parts for row in part.records()]
+
+    def side_stream(self) -> Stream:
+        """For rows that stand alone: it knows what the live stream has learnt, and leaves that as it is."""
+        return self.predictor.stream(self.stream.late_labels and self.stream.late_labels.branch())
+
+
+class Desk:
+    def __init__(self, workspace: Workspace, sensor: str, metrics: Metrics) -> None:
+        self._workspace, self.sensor, self._metrics = workspace, sensor, metrics
+        self.seats: dict[str, Seat] = {}  # champion and shadow
+        self.registry_problem = ""  # why the registry's choice is not what serves
+        self._last_complaint = ""
+        self._last_request: Sequence[Row] = []
+        self._stepping = threading.Lock()
+        self._steps = StepLog(workspace, sensor)
+        self._seen: stored_rows.Stamp | None = stored_rows.stamp(workspace, sensor)
+        self.refusal = ""  # why the champion may not answer
+        self._behind = ""
+        self._shadow, self._backlog = ThreadPoolExecutor(1), threading.Semaphore(MOST_SHADOW_BACKLOG)
+
+    @property
+    def problem(self) -> str:
+        return self.refusal or self.registry_problem or self._behind
+
+    def version(self, role: str) -> int | None:
+        return seat.predictor.version if (seat := self.seats.get(role)) else None
+
+    def seat(self, role: str, predictor: InService | None, if_empty: bool = False) -> None:
+        """Steps wait while it catches up, so that none is lost between the two versions."""
+        if predictor and role == "champion" and not self.refusal:
+            self._require_that_clients_suit(predictor)
+        with self._stepping:
+            if predictor is None:
+                self.seats.pop(role, None)
+            elif not (if_empty and role in self.seats):
+                self.seats[role] = Seat.resumed(predictor)
+                self._seen = None if self.refusal else self._seen
+        self._metrics.version.labels(self.sensor, role).set(self.version(role) or 0)
+
+    def keep_up(self) -> None:
+        """With the sensor file and the ingested rows, so that no request has to wait for that."""
+        with self._stepping:
+            self._keep_up()
+
+    def _keep_up(self) -> None:
+        if (stamp := stored_rows.stamp(self._workspace, self.sensor)) == self._seen:
+            return
+        self.refusal = self._behind = ""
+        for role, seat in list(self.seats.items()):
+            try:
+                predictor = seat.predictor.as_of_now()
+                if seat.stream.late_labels or predictor.bundle.kind.settings != seat.predictor.bundle.kind.settings:
+                    self.seats[role] = Seat.resumed(predictor)
+            except OtherQuantity as refusal:
+                if role == "champion":
+                    self.refusal = str(refusal)
+                else:
+                    del self.seats[role]
+            except Exception as error:  # a slip in the sensor file, or a damaged partition, must not stop the estimates
+                self._behind = f"It goes on with the settings and labels that it had. {error}"
+        self._seen = stamp
+
+    def _require_that_clients_suit(self, predictor: Predictor) -> None:
+        if (
+            (serving := self.seats.get("champion"))
+            and (refusal := _refusal(predictor, self._last_request))
+            and not _refusal(serving.predictor, self._last_request)
+        ):
+            raise Refused(f"Version {predictor.version} cannot score what clients send, and waits. {refusal}")
+
+    def predict(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
+        with self._stepping:
+            seat = self._champion()
+            stream = seat.side_stream()
+        return self._follow_up(rows, seat.answer(rows, stream), stepping=False)
+
+    def step(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
+        with self._stepping:
+            seat = self._champion()
+            parts = seat.predictor.answers(rows, seat.stream)
+            try:
+                self._steps.append(seat.predictor, rows, parts)
+            except OSError as error:  # a full disk must not stop the plant's estimates
+                self._complain("log of steps", error)
+            return self._follow_up(rows, [row for part in parts for row in part.records()], stepping=True)
+
+    def reset(self) -> None:
+        with self._stepping:
+            self._steps.forget_rows()
+            self.seats = {role: Seat.resumed(seat.predictor) for role, seat in self.seats.items()}
+
+    def labels_left_out(self) -> list[tuple[int, str]]:
+        with self._stepping:
+            seat = self.seats.get("champion")
+            return seat.stream.late_labels.left_out() if seat and seat.stream.late_labels else []
+
+    def _champion(self) -> Seat:
+        self._keep_up()
+        if self.refusal:
+            raise NoChampion(self.refusal)
+        if (seat := self.seats.get("champion")) is None:
+            raise NoChampion(f"{self.sensor} has no champion. {self.problem}".strip())
+        return seat
+
+    def _follow_up(self, rows: Sequence[Row], answers: list[dict[str, Any]], stepping: bool) -> list[dict[str, Any]]:
+        self._record("champion", answers, stepping)
+        if any(row["reason"] != LATE for row in answers):
+            self._last_request = rows
+        if (shadow := self.seats.get("shadow")) and self._backlog.acquire(blocking=False):
+            self._shadow.submit(self._in_shadow, shadow, rows, stepping)
+        return answers
+
+    def _in_shadow(self, seat: Seat, rows: Sequence[Row], stepping: bool) -> None:
+        try:
+            self._record("shadow", seat.answer(rows, seat.stream if stepping else seat.side_stream()), stepping)
+        except Exception as error:  # never the client's trouble
+            self._complain("shadow", error)
+        finally:
+            self._backlog.release()
+
+    def _record(self, role: str, answers: list[dict[str, Any]], stepping: bool) -> None:
+        for status, count in Counter(row["status"] for row in answers).items():
+            self._metrics.rows.labels(self.sensor, role, status).inc(count)
+        try:
+            named = [row for row in answers if row["time"]]
+            answer_log.append(self._workspace, self.sensor, role, "step" if stepping else "predict", named)
+        except OSError as error:  # a full disk must not stop the plant's estimates
+            self._complain("log", error)
+
+    def _complain(self, part: str, error: Exception) -> None:
+        self._metrics.faults.labels(self.sensor, part).inc()
+        if (message := f"{self.sensor}: the {part} failed: {error}") != self._last_complaint:
+            log.warning("%s", message)
+        self._last_complaint = message
+
+
+def _refusal(predictor: Predictor, rows: Sequence[Row]) -> str:
+    try:
+        predictor.answers(rows)
+    except Refused as refusal:
+        return refusal.headline
+    return ""

@@ -1,1 +1,0 @@
-"""The stored model and the one way to score with it."""

@@ -1,0 +1,1 @@
+"""A workspace's paths and locks, and a cluster's database."""

@@ -1,0 +1,1 @@
+"""Splits, folds, the search and the blend: written once, for every kind."""
