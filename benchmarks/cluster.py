@@ -15,7 +15,7 @@ from common import print_table, seconds, softgauge_command
 from softgauge.data import snapshots
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 CHEAP = [f"--candidate={name}" for name in ("ridge", "kernel", "mlp", "lightgbm")]
 CASES = {  # sensors, rows of each, and the search
@@ -34,7 +34,7 @@ def plant(folder, settings, sensors, rows):
         softgauge_command("simulate", file.stem, "--rows", rows, "--seed", number, "-o", folder / "rows.parquet", *at)
         softgauge_command("ingest", file.stem, folder / "rows.parquet", *at)
     softgauge_command("promote", *at)  # creates the tables
-    return Workspace(workspace.root)
+    return WorkspaceStorage(workspace.root)
 
 
 def timed(stores, dask, sensors, rows, search):

@@ -20,7 +20,7 @@ from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
 from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
-from softgauge.tuning.fitting import Material
+from softgauge.tuning.fitting import TrainingData
 from softgauge.tuning.split import plan_split
 
 SINTER_BOXES = [f"box_{number}" for number in range(18, 28)]
@@ -29,7 +29,7 @@ SINTER_SENSOR = f'kind = "btp"\n[windboxes]\ncolumns = {json.dumps(SINTER_BOXES)
 
 
 def stored_form(kind, frame):
-    return merge(Reader(kind.layout, kind.settings.source).frame(frame), kind.layout)
+    return merge(Reader(kind.schema, kind.settings.source).frame(frame), kind.schema)
 
 
 def starter_limits(kind):
@@ -42,7 +42,7 @@ def prepared(settings, frame=None, **simulation):
     table = stored_form(kind, kind.simulate(Simulation(**simulation)) if frame is None else frame)
     rows = screen(kind, table, starter_limits(kind), two_sided=True).rows()
     labels = kind.label(rows)
-    return kind, rows, labels, Material.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None))
+    return kind, rows, labels, TrainingData.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None))
 
 
 def softgauge_command(*arguments):
@@ -160,7 +160,7 @@ def bar_plot(table, label, file):
     """A panel for each row of `table`, a bar for each column."""
     from matplotlib.figure import Figure
 
-    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), layout="constrained")
+    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), schema="constrained")
     panels = figure.subplots(1, len(table), sharey=True, squeeze=False)[0]
     for panel, (title, row) in zip(panels, table.iterrows(), strict=True):
         colours = ["#0072b2" if name.startswith("softgauge") else "#aaaaaa" for name in row.index]

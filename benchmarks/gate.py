@@ -25,7 +25,7 @@ from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point
 from softgauge.tuning.scheduler import Effort, tune
-from softgauge.tuning.studies import Logbook
+from softgauge.tuning.studies import StudyStorage
 from softgauge.tuning.workers import Workers
 
 NIGHTS = 30
@@ -112,18 +112,20 @@ def first_contest(sensor, seed, shuffled, candidates=("ridge", "lightgbm"), tria
     """The verdict on a small simulated sensor's first model, from the real search and contest."""
     settings, count, spacing = SMALL_SENSORS[sensor]
     kind = build_kind(settings)
-    frame, target = kind.simulate(Simulation(count, seed)), settings.get("target") or kind.layout.labels[0]
+    frame, target = kind.simulate(Simulation(count, seed)), settings.get("target") or kind.schema.labels[0]
     if shuffled:
         frame[target] = np.random.default_rng(seed).permutation(frame[target])
     frame[target] = frame[target].where(frame.index % spacing == 0)
-    kind, rows, labels, material = prepared(settings, frame)
+    kind, rows, labels, training_data = prepared(settings, frame)
     with tempfile.TemporaryDirectory() as folder:
-        logbook = Logbook.in_folder(Path(folder))
-        winner, _ = tune(candidates, material, Effort(math.inf, trials), seed, logbook, Workers.here(material))
-    bundles = material.bundles(sensor, starter_limits(kind), winner)
+        study_storage = StudyStorage.in_folder(Path(folder))
+        winner, _ = tune(
+            candidates, training_data, Effort(math.inf, trials), seed, study_storage, Workers.here(training_data)
+        )
+    bundles = training_data.bundles(sensor, starter_limits(kind), winner)
     predictors = dict(zip(("challenger", "naive"), map(Predictor, bundles), strict=True))
     return hold_contest(
-        ContestData(kind, rows, labels, material.split, stored_form(kind, frame)), predictors, 0
+        ContestData(kind, rows, labels, training_data.split, stored_form(kind, frame)), predictors, 0
     ).verdict
 
 

@@ -19,7 +19,7 @@ from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
-from softgauge.tuning.fitting import Material, Member, Winner
+from softgauge.tuning.fitting import Member, TrainingData, Winner
 from softgauge.tuning.folds import Recency
 from softgauge.tuning.split import Split
 
@@ -52,11 +52,11 @@ def fitted(kind, known):
     limits = limits_of({"expectations": kind.rules()})
     rows = screen(kind, known, limits, two_sided=True).rows()
     end = int(rows.time[-1])
-    material = Material.of(kind, rows, kind.label(rows), Split(validation_from=end, holdout_from=end))
-    member = Member(candidate="ridge", params=material.candidates["ridge"].defaults, lengths={})
+    training_data = TrainingData.of(kind, rows, kind.label(rows), Split(validation_from=end, holdout_from=end))
+    member = Member(candidate="ridge", params=training_data.candidates["ridge"].defaults, lengths={})
     widths = dict.fromkeys(("ok", "degraded"), [1.0] * len(kind.output_suffixes))
     winner = Winner(members=[member], recency=Recency(), seed=0, correction=None, validation_rmse=0, half_widths=widths)
-    return material.bundles("own", limits, winner)[0]
+    return training_data.bundles("own", limits, winner)[0]
 
 
 def unguarded(bundle):

@@ -44,8 +44,8 @@ def var(values, fitted, origins, order):
     def lagged(ends):
         return np.hstack([*(values[ends - lag] for lag in range(order)), np.ones((len(ends), 1))])
 
-    taught = np.arange(order, fitted - 1)
-    coefficients, state = np.linalg.lstsq(lagged(taught), values[taught + 1])[0], lagged(origins)
+    train_rows = np.arange(order, fitted - 1)
+    coefficients, state = np.linalg.lstsq(lagged(train_rows), values[train_rows + 1])[0], lagged(origins)
     forecasts = []
     for _ in range(3):
         forecasts.append(state @ coefficients)
@@ -75,7 +75,7 @@ def arima(values, fitted, origins, order):
 def classical(method, problem, series):
     """With the order that does best on validation."""
     values, training = series.read(problem.rows)[0], problem.training()
-    forecast, checked = partial(method, values, training.taught[-1]), training.validation
+    forecast, checked = partial(method, values, training.train_rows[-1]), training.validation
     order = min(range(1, 7), key=lambda order: papers.rmse(forecast(checked, order) - problem.labels.values[checked]))
     return forecast(problem.test, order) - problem.truth
 
@@ -101,7 +101,7 @@ def measure(folder, name):
     if method in ("VAR", "ARIMA"):
         errors = classical(var if method == "VAR" else arima, problem, series)
     elif method == "last value":
-        errors = problem.errors(problem.material.naive())
+        errors = problem.errors(problem.training_data.naive())
     else:
         from plain.dsted import PlainDsted
         from softgauge.candidates.fit_dsted import fit_dsted

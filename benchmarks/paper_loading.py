@@ -70,8 +70,10 @@ def with_lstm(config):
 
 def trees_on(problem, describe, settings):
     training = problem.training()
-    taught = training.taught
-    trees = grow_trees(training, describe(taught), problem.labels.values[taught], np.ones(len(taught)), settings)
+    train_rows = training.train_rows
+    trees = grow_trees(
+        training, describe(train_rows), problem.labels.values[train_rows], np.ones(len(train_rows)), settings
+    )
     return papers.rmse(trees(describe(problem.test)) - problem.truth)
 
 
@@ -91,7 +93,7 @@ def network(name):
     )
 
     outputs = partial(extract, model.network, vector, problem.rows)
-    own = Scale.standard(problem.labels.values[problem.training().taught]).undo(outputs(problem.test)[1][:, None])
+    own = Scale.standard(problem.labels.values[problem.training().train_rows]).undo(outputs(problem.test)[1][:, None])
     heads = {"FC": papers.rmse(own - problem.truth), "GBDT": trees_on(problem, lambda rows: outputs(rows)[0], GBDT)}
     return {"error": papers.rmse(problem.errors(model)), "batch": params["batch"]} | heads | cost
 
@@ -102,7 +104,7 @@ def simple():
     problem = papers.Problem(SETTINGS, wagons())
     vector = partial(inputs.PointVector.of(problem.training(), MOST_CONVOLVED), problem.rows)
     return {
-        "flow × time": papers.rmse(problem.errors(problem.material.naive())),
+        "flow × time": papers.rmse(problem.errors(problem.training_data.naive())),
         "LightGBM": trees_on(problem, vector, GBDT | TREES),
     }
 

@@ -65,7 +65,7 @@ def network(name):
 
 def classical():
     problem = papers.Problem(SETTINGS, sweeps())
-    radars, naive = problem.kind.settings.radars, problem.material.naive().models[0]
+    radars, naive = problem.kind.settings.radars, problem.training_data.naive().models[0]
     spectra, table = radars.spectra(problem.rows)[problem.test], problem.rows.table.iloc[problem.test]
     return {
         "peak search": scores(table, radars.to_depth(refine(spectra, spectra.argmax(axis=1)))),

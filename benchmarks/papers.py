@@ -15,10 +15,10 @@ from common import Record, prepared, print_table
 from softgauge.core.early_stopping import UPDATES_PER_STEP
 from softgauge.tuning import scheduler, workers
 from softgauge.tuning.early_stopping import Searching
-from softgauge.tuning.fitting import Material, Plan
+from softgauge.tuning.fitting import Plan, TrainingData
 from softgauge.tuning.folds import Recency
 from softgauge.tuning.split import plan_split
-from softgauge.tuning.studies import Logbook
+from softgauge.tuning.studies import StudyStorage
 
 
 class Timed(Searching):
@@ -42,26 +42,30 @@ class Problem:
     frame: object
 
     def __post_init__(self):
-        self.kind, self.rows, self.labels, self.material = prepared(
+        self.kind, self.rows, self.labels, self.training_data = prepared(
             self.settings | {"gate": {"max_holdout": 10**9}}, self.frame
         )
-        self.watches = {}
-        self.test = self.material.split.holdout(self.rows, self.labels)
+        self.stoppings = {}
+        self.test = self.training_data.split.holdout(self.rows, self.labels)
         self.truth = self.labels.values[self.test]
 
     def training(self):
-        (fold,) = self.material.folds(Plan(Recency(), 0, 1, rolling=True))
-        return self.material.training(fold, 0, self._watch)
+        (fold,) = self.training_data.folds(Plan(Recency(), 0, 1, rolling=True))
+        return self.training_data.training(fold, 0, self._stopping)
 
-    def _watch(self, stage):
-        self.watches[stage] = Timed(math.inf, math.inf, math.inf, {})
-        return self.watches[stage]
+    def _stopping(self, stage):
+        self.stoppings[stage] = Timed(math.inf, math.inf, math.inf, {})
+        return self.stoppings[stage]
 
     def fit(self, name, fit, **params):
         """Returns the model, and its network's updates and their processor time."""
-        model = fit(self.training(), self.material.candidates[name].defaults | params)
-        watch = self.watches["network"]
-        return model, {"cpu": watch.cpu, "updates": watch.updates, "kept": UPDATES_PER_STEP * watch.length.kept}
+        model = fit(self.training(), self.training_data.candidates[name].defaults | params)
+        stopping = self.stoppings["network"]
+        return model, {
+            "cpu": stopping.cpu,
+            "updates": stopping.updates,
+            "kept": UPDATES_PER_STEP * stopping.length.kept,
+        }
 
     def errors(self, model):
         return model.predict(self.rows, self.test).values - self.truth
@@ -69,15 +73,15 @@ class Problem:
     def search_by_count(self, trials):
         """The default search on the rows before the test, less its own holdout, and the processor time that it took."""
         kind = self.kind
-        rows, labels = self.material.rows, self.material.labels
-        material = Material.of(kind, rows, labels, plan_split(rows, labels, kind.default_holdout, None))
+        rows, labels = self.training_data.rows, self.training_data.labels
+        training_data = TrainingData.of(kind, rows, labels, plan_split(rows, labels, kind.default_holdout, None))
         began = time.process_time()
         with tempfile.TemporaryDirectory() as folder:
-            effort, here = scheduler.Effort(math.inf, trials), workers.Workers.here(material)
+            effort, here = scheduler.Effort(math.inf, trials), workers.Workers.here(training_data)
             winner, _ = scheduler.tune(
-                list(material.candidates), material, effort, 0, Logbook.in_folder(Path(folder)), here
+                list(training_data.candidates), training_data, effort, 0, StudyStorage.in_folder(Path(folder)), here
             )
-        model = material.refit(winner)
+        model = training_data.refit(winner)
         return model, time.process_time() - began
 
 

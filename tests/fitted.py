@@ -38,22 +38,22 @@ def _simulated(plant, seed):
     return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame
 
 
-def fit(kind, material, name):
+def fit(kind, training_data, name):
     if name == "naive":
-        return bundles(kind, material, "ridge")[1]
-    return bundles(kind, material, name)[0]
+        return bundles(kind, training_data, "ridge")[1]
+    return bundles(kind, training_data, name)[0]
 
 
-def bundles(kind, material, name):
-    params = {key: BRIEF.get(key, default) for key, default in material.candidates[name].defaults.items()}
+def bundles(kind, training_data, name):
+    params = {key: BRIEF.get(key, default) for key, default in training_data.candidates[name].defaults.items()}
     plan = Plan(Recency(), 0, 1, rolling=True)
-    attempt = material.try_out(name, params, plan, Bounds())
+    attempt = training_data.try_out(name, params, plan, Bounds())
     member = Member(candidate=name, params=params, lengths=attempt.lengths)
-    winner = blend(material, plan, [Finished(member, attempt.residuals, attempt.corrected, attempt.degraded[0])])
-    return material.bundles("test", starter_limits(kind), winner)
+    winner = blend(training_data, plan, [Finished(member, attempt.residuals, attempt.corrected, attempt.degraded[0])])
+    return training_data.bundles("test", starter_limits(kind), winner)
 
 
 @cache
 def trained(plant, name):
-    kind, _, _, material = prepared(PLANTS[plant][0], export(plant))
-    return fit(kind, material, name), material.split
+    kind, _, _, training_data = prepared(PLANTS[plant][0], export(plant))
+    return fit(kind, training_data, name), training_data.split

@@ -15,7 +15,7 @@ import pytest
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli import main
 
 SHARED = Path(__file__).parents[2] / "shared"
@@ -24,7 +24,7 @@ needs_real_data = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the
 
 class Plant:
     def __init__(self, root):
-        self.root, self.workspace = root, Workspace(root)
+        self.root, self.workspace = root, WorkspaceStorage(root)
 
     @classmethod
     def new(cls, root):
@@ -84,13 +84,13 @@ class Plant:
         """The flow's own line with its tasks called directly, which saves each test Prefect's start."""
         from softgauge.pipeline.job import Job, Result
         from softgauge.pipeline.preparing import snapshot
-        from softgauge_flows.line import run_line
+        from softgauge_flows.line import run_steps
 
-        brief = snapshot(self.root, sensor, {"trials": trials, "workers": 1, **search}, [*candidates])
-        if isinstance(brief, Result):
-            return brief
+        spec = snapshot(self.root, sensor, {"trials": trials, "workers": 1, **search}, [*candidates])
+        if isinstance(spec, Result):
+            return spec
         with scratch(self.workspace) as folder:
-            return run_line(lambda step, *arguments: step(*arguments), Job.at(folder), brief)
+            return run_steps(lambda step, *arguments: step(*arguments), Job.at(folder), spec)
 
     def registry(self, sensor):
         return Registry(self.workspace, sensor)

@@ -12,7 +12,7 @@ from filelock import FileLock
 import softgauge
 from softgauge.data.partitions import partitions
 from softgauge.registry.versions import Registry
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 SENSOR = "loading"
 
@@ -34,7 +34,7 @@ def nothing_is_left_running(root):
 
 def rows(root):
     """Every stored row's time and label, unmerged, so that one stored twice shows twice."""
-    files = [partition.file for partition in partitions(Workspace(root), SENSOR)]
+    files = [partition.file for partition in partitions(WorkspaceStorage(root), SENSOR)]
     return [
         row
         for file in files
@@ -80,7 +80,7 @@ def finished_trials(root):
 
 
 def registered_trials(root, version):
-    with Registry(Workspace(root), SENSOR).artifact(version, "trials.json") as file:
+    with Registry(WorkspaceStorage(root), SENSOR).artifact(version, "trials.json") as file:
         return json.loads(file.read_bytes())
 
 

@@ -20,6 +20,6 @@ switch_off_telemetry()
 def load(sensor: str, workspace: str | Path | None = None, version: int | None = None) -> Predictor:
     """Return a predictor for a registered version of `sensor`, by default its champion."""
     from softgauge.registry.versions import Registry
-    from softgauge.storage.workspace import Workspace
+    from softgauge.storage.workspace import WorkspaceStorage
 
-    return Registry(Workspace.find(workspace), sensor).predictor(version)
+    return Registry(WorkspaceStorage.find(workspace), sensor).predictor(version)

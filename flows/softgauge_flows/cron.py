@@ -7,10 +7,10 @@ from pathlib import Path
 from softgauge.core.settings import Schedule
 from softgauge.errors import Refused
 from softgauge.kinds.sensor_files import read_sensor_file
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def check_schedule(workspace: Workspace, file: Path) -> None:
+def check_schedule(workspace: WorkspaceStorage, file: Path) -> None:
     if (line := read_sensor_file(file).settings.schedule.cron) == Schedule().cron:
         return  # which spares Prefect's import
     os.environ.setdefault("PREFECT_HOME", str(workspace.state("prefect")))  # or the import makes ~/.prefect

@@ -19,11 +19,11 @@ from distributed import Client, get_worker, worker_client
 from softgauge.data import dvc_store
 from softgauge.errors import Fault
 from softgauge.pipeline import preparing
-from softgauge.pipeline.job import Brief, Job, Result, code_version, digest, material_in
+from softgauge.pipeline.job import Job, Result, RunSpec, code_version, digest, training_data_in
 from softgauge.storage.files import written_whole
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
-from softgauge.tuning.fitting import Attempt, Material
+from softgauge.storage.workspace import WorkspaceStorage
+from softgauge.tuning.fitting import Attempt, TrainingData
 from softgauge.tuning.split import Split
 from softgauge.tuning.workers import Workers, suit_to_fitting
 from softgauge_flows.embedded import drain
@@ -33,7 +33,7 @@ from softgauge_flows.runtime import Tasks, log_to_prefect
 
 @dataclass(frozen=True)
 class Order:
-    brief: Brief
+    spec: RunSpec
     files: dict[str, bytes]  # cluster.toml and the sensor's file
     workers: list[str]  # the addresses of those that its trials may have
     mlflow_ui: str | None
@@ -78,12 +78,12 @@ async def send_records(seconds: float) -> None:
 
 def line(order: Order) -> Delivery:
     """If its worker dies, Dask runs it again on another, where the search resumes."""
-    workspace, sensor, tasks = _workspace_for(order), order.brief.sensor, _WhileWanted()
+    workspace, sensor, tasks = _workspace_for(order), order.spec.sensor, _WhileWanted()
     if order.mlflow_ui:
         os.environ["SOFTGAUGE_MLFLOW_UI"] = order.mlflow_ui
     log_to_prefect()
     with _relayed(order.topic):
-        result = contend(tasks, workspace, order.brief, partial(_on_workers, order))
+        result = contend(tasks, workspace, order.spec, partial(_on_workers, order))
     files = {}
     for file in [*workspace.set_aside(sensor).glob("*.csv"), workspace.data_docs(sensor)]:
         if file.exists():
@@ -109,29 +109,31 @@ class _FirstFree(ThreadPoolExecutor):
 
 
 @contextmanager
-def _on_workers(order: Order, job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
+def _on_workers(
+    order: Order, job: Job, training_data: TrainingData, wanted: int | None, most: float
+) -> Iterator[Workers]:
     if (count := int(min(len(order.workers), wanted or most, most))) <= 1:
-        yield _while_wanted(Workers.here(material))
+        yield _while_wanted(Workers.here(training_data))
         return
     with worker_client() as client:  # gives up this worker's thread, so that it takes trials too
         executor = _FirstFree(client, order.workers[:count])
         try:
-            reopen = partial(_material_for, order, job.folder, material.split)
+            reopen = partial(_training_data_for, order, job.folder, training_data.split)
             yield _while_wanted(Workers.through(executor, count, reopen))
         finally:
             executor.shutdown(wait=False, cancel_futures=True)
 
 
-def _material_for(order: Order, prepared_in: Path, split: Split) -> Material:
+def _training_data_for(order: Order, prepared_in: Path, split: Split) -> TrainingData:
     workspace = _workspace_for(order)
     if prepared_in.is_relative_to(workspace.root):
-        return material_in(prepared_in)
+        return training_data_in(prepared_in)
     with scratch(workspace) as folder:  # the rows that are mapped from it outlive it
-        Job.at(folder).put("brief", order.brief)
+        Job.at(folder).put("brief", order.spec)
         Job.at(folder).put("split", split)
         preparing.validate(folder, publish=False)
         preparing.label(folder)
-        return material_in(folder)
+        return training_data_in(folder)
 
 
 def require_code(version: str) -> None:
@@ -142,18 +144,20 @@ def require_code(version: str) -> None:
         )
 
 
-def _workspace_for(order: Order) -> Workspace:
+def _workspace_for(order: Order) -> WorkspaceStorage:
     """Inside the worker's own folder, which Dask removes when the worker ends."""
-    require_code(order.brief.code_version)
+    require_code(order.spec.code_version)
     suit_to_fitting()
-    workspace = Workspace(Path(get_worker().local_directory, digest(order.files["cluster.toml"].hex())).resolve())
+    workspace = WorkspaceStorage(
+        Path(get_worker().local_directory, digest(order.files["cluster.toml"].hex())).resolve()
+    )
     with workspace.lock("files", this_machine_only=True):
         if not (workspace.root / ".dvc").exists():
             dvc_store.create(workspace)
         for name, content in order.files.items():
             with written_whole(workspace.root / name) as draft:
                 draft.write_bytes(content)
-    return Workspace(workspace.root)  # afresh, now that it has a cluster.toml
+    return WorkspaceStorage(workspace.root)  # afresh, now that it has a cluster.toml
 
 
 class _Relay(logging.Handler):
@@ -162,7 +166,7 @@ class _Relay(logging.Handler):
         self._topic, self._worker, self._thread = topic, get_worker(), threading.get_ident()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:  # another sensor's line may share this process
+        if record.thread == self._thread:  # another sensor's pipeline may share this process
             self._worker.log_event(self._topic, self.format(record))
 
 

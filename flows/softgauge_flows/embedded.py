@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from softgauge.errors import Fault
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.prefect_store import store_settings
 
 PREFECT_LOGIN = "PREFECT_SERVER_API_AUTH_STRING"
@@ -26,11 +26,11 @@ def without_proxy(host: str) -> dict[str, str]:
     return {"no_proxy": f"{listed},{host}" if listed else host}
 
 
-def serving_file(workspace: Workspace) -> Path:
+def serving_file(workspace: WorkspaceStorage) -> Path:
     return workspace.state() / "up.json"
 
 
-def _join_running_servers(workspace: Workspace) -> None:
+def _join_running_servers(workspace: WorkspaceStorage) -> None:
     """While `softgauge up` runs, a command's events must reach its automations, which only its own API feeds."""
     if not serving_file(workspace).exists():
         return
@@ -46,7 +46,7 @@ def _join_running_servers(workspace: Workspace) -> None:
 
 
 @contextmanager
-def prefect_api(workspace: Workspace) -> Iterator[None]:
+def prefect_api(workspace: WorkspaceStorage) -> Iterator[None]:
     """Use PREFECT_API_URL, or `up`'s server, or else one of our own. Enter before Prefect is first imported."""
     # We print progress and errors ourselves.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

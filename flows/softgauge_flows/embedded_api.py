@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from softgauge.server.origins import SameOrigin
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.prefect_store import migrating
 
 _SET_STATE = re.compile(r"/api/flow_runs/([0-9a-f-]+)/set_state")
 
 
-def serve(workspace: Workspace, listener: int) -> None:
+def serve(workspace: WorkspaceStorage, listener: int) -> None:
     gc.set_threshold(200_000, 20, 50)
     with migrating(workspace) as must_migrate:
         os.environ.update(
@@ -68,4 +68,4 @@ def _end_as_crashed(runs: set[str], port: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(Workspace(Path(sys.argv[1])), int(sys.argv[2]))
+    serve(WorkspaceStorage(Path(sys.argv[1])), int(sys.argv[2]))

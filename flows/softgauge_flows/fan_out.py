@@ -1,4 +1,4 @@
-"""Sends sensors' lines to a cluster's Dask workers."""
+"""Sends sensors' pipelines to a cluster's Dask workers."""
 
 import logging
 import os
@@ -16,10 +16,10 @@ from prefect_dask.task_runners import DaskTaskRunner
 from softgauge.core.privacy import switch_off_telemetry
 from softgauge.data import snapshots
 from softgauge.errors import Fault, name_some
-from softgauge.pipeline.job import Brief, Result, code_version
+from softgauge.pipeline.job import Result, RunSpec, code_version
 from softgauge.registry.versions import Registry
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.dask_plugin import Quiet
 from softgauge_flows.dask_worker import Delivery, Order, line, require_code, send_records
 from softgauge_flows.line import failure
@@ -30,7 +30,7 @@ log = logging.getLogger("softgauge")
 PATIENCE_SECONDS = 30  # for the scheduler to answer, and for a first worker
 
 
-def fan_out(tasks: Tasks, workspace: Workspace, scheduler: str, briefs: list[Brief]) -> Iterator[Result]:
+def fan_out(tasks: Tasks, workspace: WorkspaceStorage, scheduler: str, specs: list[RunSpec]) -> Iterator[Result]:
     """In the order in which they end. With fewer sensors than workers, each search gets a share of the workers."""
     topic = f"softgauge-{uuid4().hex}"
     with _connected(scheduler) as (runner, workers):
@@ -38,19 +38,19 @@ def fan_out(tasks: Tasks, workspace: Workspace, scheduler: str, briefs: list[Bri
         client = runner.client
         client.run(send_records, 0)
         client.subscribe_topic(topic, lambda event: log.info("%s", event[1]))
-        log.info("Sending %s to Dask (workers: %d)", name_some(brief.sensor for brief in briefs), len(workers))
+        log.info("Sending %s to Dask (workers: %d)", name_some(spec.sensor for spec in specs), len(workers))
         sent = {}
-        for number, brief in enumerate(briefs):
-            files = (workspace.cluster_file, workspace.sensor_file(brief.sensor))
+        for number, spec in enumerate(specs):
+            files = (workspace.cluster_file, workspace.sensor_file(spec.sensor))
             order = Order(
-                brief=brief,
+                spec=spec,
                 files={file.relative_to(workspace.root).as_posix(): file.read_bytes() for file in files},
-                workers=workers[number :: len(briefs)],
+                workers=workers[number :: len(specs)],
                 mlflow_ui=os.environ.get("SOFTGAUGE_MLFLOW_UI"),
                 topic=topic,
             )
-            future = runner.submit(as_task(brief.sensor, line), {"order": order})
-            sent[future.wrapped_future] = brief.sensor, future
+            future = runner.submit(as_task(spec.sensor, line), {"order": order})
+            sent[future.wrapped_future] = spec.sensor, future
         for ended in as_completed(sent, loop=client.loop):
             sensor, future = sent[ended]
             try:
@@ -98,7 +98,7 @@ def _is_loopback(address: str) -> bool:
     return ip_address(gethostbyname(urlsplit(address).hostname or "localhost")).is_loopback
 
 
-def _received(workspace: Workspace, delivery: Delivery) -> Result:
+def _received(workspace: WorkspaceStorage, delivery: Delivery) -> Result:
     """The files and the paths that a run on this machine would have left."""
     result = delivery.result
     for name, content in delivery.files.items():

@@ -7,14 +7,14 @@ from softgauge.ingestion import inbox, influxdb
 from softgauge.ingestion.ingest import Arrival
 from softgauge.ingestion.sent_labels import store_sent_labels
 from softgauge.kinds.sensor_files import read_sensor
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.notices import notify
 
 log = logging.getLogger("softgauge")
 
 
 def collect(workspace: str, sensor: str) -> None:
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     described = read_sensor(root, sensor)
     snapshots.catch_up(root)
     store_sent_labels(root, described)

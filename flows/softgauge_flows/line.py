@@ -8,14 +8,14 @@ from typing import Any, cast
 from softgauge.core.failures import explained
 from softgauge.data.suite import BrokenSuite
 from softgauge.errors import Refused
-from softgauge.pipeline.job import Brief, Job, Result
+from softgauge.pipeline.job import Job, Result, RunSpec
 from softgauge.pipeline.judging import evaluate
-from softgauge.pipeline.learning import Staffing, on_this_machine, train, tune
+from softgauge.pipeline.learning import WorkerLauncher, on_this_machine, train, tune
 from softgauge.pipeline.preparing import ValidationSummary, label, split, unless_new, validate
 from softgauge.pipeline.registering import abandon, register
 from softgauge.pipeline.report import render
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.runtime import Progress, Tasks, link_to_mlflow, show
 
 log = logging.getLogger("softgauge")
@@ -27,16 +27,16 @@ class Abandoned(Exception):
     """The run that asked for this line has ended, and its Prefect API may have too."""
 
 
-def run_line(
-    step: Callable[..., Result | None], job: Job, brief: Brief, staffing: Staffing = on_this_machine
+def run_steps(
+    step: Callable[..., Result | None], job: Job, spec: RunSpec, start_workers: WorkerLauncher = on_this_machine
 ) -> Result:
-    job.put("brief", brief)
+    job.put("brief", spec)
     try:
         step(validate, job.folder)
         step(label, job.folder)
         if ended := step(split, job.folder):
             return ended
-        step(tune, job.folder, staffing)
+        step(tune, job.folder, start_workers)
     except BrokenSuite:
         raise
     except Refused as refusal:
@@ -46,8 +46,10 @@ def run_line(
     return cast(Result, step(register, job.folder))
 
 
-def contend(tasks: Tasks, workspace: Workspace, brief: Brief, staffing: Staffing = on_this_machine) -> Result:
-    sensor, progress = brief.sensor, Progress(brief.sensor)
+def contend(
+    tasks: Tasks, workspace: WorkspaceStorage, spec: RunSpec, start_workers: WorkerLauncher = on_this_machine
+) -> Result:
+    sensor, progress = spec.sensor, Progress(spec.sensor)
 
     def step(function: Callable[..., Any], *arguments: Any) -> Any:
         returned = tasks.run(sensor, function, *arguments)
@@ -59,7 +61,7 @@ def contend(tasks: Tasks, workspace: Workspace, brief: Brief, staffing: Staffing
         job = Job.at(folder)
         try:
             # Asked again, since another run may have held this contest while ours waited for a worker.
-            result = unless_new(workspace, brief) or run_line(step, job, brief, staffing)
+            result = unless_new(workspace, spec) or run_steps(step, job, spec, start_workers)
         except Abandoned:
             raise
         except Exception as error:
@@ -70,7 +72,7 @@ def contend(tasks: Tasks, workspace: Workspace, brief: Brief, staffing: Staffing
     return result
 
 
-def failure(workspace: Workspace, sensor: str, error: BaseException) -> Result:
+def failure(workspace: WorkspaceStorage, sensor: str, error: BaseException) -> Result:
     if known := explained(error, workspace.root):
         return Result(sensor=sensor, outcome="failed", reasons=[str(known)], exit_status=known.exit_status)
     log.error("%s: unexpected error", sensor, exc_info=error)

@@ -13,7 +13,7 @@ from softgauge.monitoring.cooldown import is_due
 from softgauge.monitoring.findings import Health, Trouble
 from softgauge.monitoring.health import check
 from softgauge.pipeline.report import render
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
 from softgauge_flows.notices import Notice, for_each_sensor, notify, on_crash
 from softgauge_flows.runtime import named_for_sensors, recorded_tasks, show
@@ -30,7 +30,7 @@ _NOTICES: dict[Notice, set[Trouble]] = {
 @flow(flow_run_name=named_for_sensors("monitor"), persist_result=False, on_crashed=[on_crash])
 def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
     """Ingest the inbox, then judge each champion's answers, inputs and labels."""
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     with recorded_tasks() as tasks:
 
         def work(sensor: str) -> Health:
@@ -43,7 +43,7 @@ def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> S
 
 
 def examine(workspace: str, sensor: str) -> Health:
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     health = check(root, sensor)
     cool_down = duration(read_sensor(root, sensor).settings.monitor.cool_down)
     for notice, kinds in _NOTICES.items():

@@ -14,7 +14,7 @@ from prefect.events import emit_event
 from softgauge.core.failures import explained
 from softgauge.core.redaction import redacted
 from softgauge.monitoring.cooldown import is_due
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 log = logging.getLogger("softgauge")
 
@@ -42,7 +42,7 @@ def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
 
 
 def for_each_sensor[T](
-    workspace: Workspace, sensors: list[str] | None, flow: str, work: Callable[[str], T]
+    workspace: WorkspaceStorage, sensors: list[str] | None, flow: str, work: Callable[[str], T]
 ) -> tuple[list[T], list[str]]:
     """What the work returned, and its failures. One sensor never stops another."""
     done, failures = [], []

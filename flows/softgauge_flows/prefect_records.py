@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import DateTime, column, delete, exists, func, or_, select, table
 
 from softgauge.registry.moving import engine
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.prefect_store import sqlite_file
 
 ROWS_AT_ONCE = 2000  # so that the server never waits long for SQLite's lock
@@ -19,7 +19,7 @@ _LATEST = table("artifact_collection", column("id"), column("latest_id"))  # a c
 _EVENTS, _RESOURCES = (table(name, column("id"), column("occurred", _TIME)) for name in ("events", "event_resources"))
 
 
-def forget_records(workspace: Workspace, before: datetime, dry_run: bool) -> dict[str, int]:
+def forget_records(workspace: WorkspaceStorage, before: datetime, dry_run: bool) -> dict[str, int]:
     """Earlier events, and the earlier artifacts and logs of no run that stays. Returns how many, by kind."""
     stays = or_(_RUNS.c.end_time.is_(None), _RUNS.c.end_time > before)
     old = {

@@ -6,16 +6,16 @@ from importlib.metadata import version
 from pathlib import Path
 
 from softgauge.errors import Fault
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 _MIGRATED, _CREATING = "prefect/migrated-to", "prefect/creating"
 
 
-def sqlite_file(workspace: Workspace) -> Path:
+def sqlite_file(workspace: WorkspaceStorage) -> Path:
     return workspace.state("prefect") / "prefect.db"
 
 
-def store_settings(workspace: Workspace) -> dict[str, str]:
+def store_settings(workspace: WorkspaceStorage) -> dict[str, str]:
     settings = {
         "PREFECT_HOME": str(workspace.state("prefect")),
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",  # several runs may share the file
@@ -27,13 +27,13 @@ def store_settings(workspace: Workspace) -> dict[str, str]:
     return settings
 
 
-def migrated_to(workspace: Workspace) -> str | None:
+def migrated_to(workspace: WorkspaceStorage) -> str | None:
     """The release of Prefect that last set the database up."""
-    found = workspace.shelf.get(_MIGRATED) if workspace.cluster or sqlite_file(workspace).exists() else None
+    found = workspace.blobs.get(_MIGRATED) if workspace.cluster or sqlite_file(workspace).exists() else None
     return found.decode() if found else None
 
 
-def check(workspace: Workspace) -> None:
+def check(workspace: WorkspaceStorage) -> None:
     from packaging.version import Version
 
     from softgauge.maintenance.doctor import check_sqlite
@@ -49,18 +49,18 @@ def check(workspace: Workspace) -> None:
 
 
 @contextmanager
-def migrating(workspace: Workspace) -> Iterator[bool]:
+def migrating(workspace: WorkspaceStorage) -> Iterator[bool]:
     """Around a server's start. Yields whether it must migrate the database, which no other server does meanwhile."""
     if migrated_to(workspace) == version("prefect"):
         yield False
         return
-    shelf, file = workspace.shelf, sqlite_file(workspace)
+    blobs, file = workspace.blobs, sqlite_file(workspace)
     with workspace.lock("prefect"):
-        if not workspace.cluster and (not file.exists() or shelf.get(_CREATING) is not None):
-            shelf.remove(_MIGRATED)
-            shelf.put(_CREATING, b"")
+        if not workspace.cluster and (not file.exists() or blobs.get(_CREATING) is not None):
+            blobs.remove(_MIGRATED)
+            blobs.put(_CREATING, b"")
             for half_made in file.parent.glob(f"{file.name}*"):  # Prefect could not finish its tables
                 half_made.unlink()
         yield True
-        shelf.remove(_CREATING)
-        shelf.put(_MIGRATED, version("prefect").encode())
+        blobs.remove(_CREATING)
+        blobs.put(_MIGRATED, version("prefect").encode())

@@ -9,7 +9,7 @@ from prefect.states import Completed, Failed
 from softgauge.errors import Fault
 from softgauge.registry.approval import carry_out_requests
 from softgauge.registry.ledger import open_ledger
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.notices import for_each_sensor, on_crash
 from softgauge_flows.runtime import recorded_tasks
 
@@ -19,7 +19,7 @@ log = logging.getLogger("softgauge")
 @flow(flow_run_name="promote", persist_result=False, on_crashed=[on_crash])
 def promote(sensors: list[str] | None = None, workspace: str | None = None) -> State[Any]:
     """Act on each version's `approval` tag, and record any alias that was moved by hand."""
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     with recorded_tasks() as tasks:
         decided, faults = for_each_sensor(
             root, sensors, "promote", lambda name: tasks.run(name, decide, str(root.root), name)
@@ -33,7 +33,7 @@ def promote(sensors: list[str] | None = None, workspace: str | None = None) -> S
 
 
 def decide(workspace: str, sensor: str) -> list[dict[str, Any]]:
-    with open_ledger(Workspace.find(workspace), sensor) as ledger:
+    with open_ledger(WorkspaceStorage.find(workspace), sensor) as ledger:
         events = carry_out_requests(ledger)
         for event in events:
             log.info("%s: version %s %s, by %s. %s", sensor, event.version, event.action, event.by, event.warning)

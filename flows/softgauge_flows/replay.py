@@ -11,7 +11,7 @@ from softgauge.io.readers.times import read_time
 from softgauge.io.writing import write_table
 from softgauge.pipeline import replay_summary
 from softgauge.pipeline.replay import walk
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.runtime import recorded_tasks, show
 
 
@@ -28,7 +28,7 @@ def replay(
     seed: int | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each policy's MAE, RMSE and promotions, had the sensor been retrained `every` so often from `start` on."""
-    root, search = Workspace.find(workspace), {"budget": budget, "trials": trials, "seed": seed}
+    root, search = WorkspaceStorage.find(workspace), {"budget": budget, "trials": trials, "seed": seed}
     with recorded_tasks() as tasks:
         return tasks.run(sensor, compare, str(root.root), sensor, start, every, search, candidates or [], output)
 
@@ -42,7 +42,7 @@ def compare(
     candidates: list[str],
     output: str | None,
 ) -> dict[str, dict[str, Any]]:
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     walked = walk(root, sensor, read_time(start), duration(every), search, candidates)
     if output:
         write_table(replay_summary.predictions(walked), Path(output))

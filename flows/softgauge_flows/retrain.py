@@ -10,9 +10,9 @@ from prefect.states import Completed, Failed
 
 from softgauge.data import snapshots
 from softgauge.ingestion.inbox import has_data
-from softgauge.pipeline.job import Brief, Result
+from softgauge.pipeline.job import Result, RunSpec
 from softgauge.pipeline.preparing import snapshot
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
 from softgauge_flows.line import contend, failure
 from softgauge_flows.notices import Notice, notify, on_crash
@@ -45,7 +45,7 @@ def retrain(
     seed: int | None = None,
 ) -> State[Any]:
     """Validate, label, tune and train each sensor, and hold the result against its champion."""
-    root = Workspace.find(workspace)
+    root = WorkspaceStorage.find(workspace)
     search = {"budget": budget, "trials": trials, "seed": seed}
     names = list(dict.fromkeys(sensors or root.sensors()))
     for name in names:
@@ -64,8 +64,8 @@ def retrain(
 
 
 def _begin(
-    tasks: Tasks, workspace: Workspace, search: dict[str, Any], candidates: list[str], sensor: str
-) -> Brief | Result:
+    tasks: Tasks, workspace: WorkspaceStorage, search: dict[str, Any], candidates: list[str], sensor: str
+) -> RunSpec | Result:
     """The steps that need the workspace's own files."""
     try:
         with workspace.lock(f"retrain-{sensor}"):
@@ -76,7 +76,7 @@ def _begin(
 
 
 def _in_turn(
-    tasks: Tasks, workspace: Workspace, sensors: list[str], begin: Callable[[str], Brief | Result]
+    tasks: Tasks, workspace: WorkspaceStorage, sensors: list[str], begin: Callable[[str], RunSpec | Result]
 ) -> Iterator[Result]:
     for begun in map(begin, sensors):
         try:
@@ -86,25 +86,29 @@ def _in_turn(
 
 
 def _on_dask(
-    tasks: Tasks, workspace: Workspace, scheduler: str, sensors: list[str], begin: Callable[[str], Brief | Result]
+    tasks: Tasks,
+    workspace: WorkspaceStorage,
+    scheduler: str,
+    sensors: list[str],
+    begin: Callable[[str], RunSpec | Result],
 ) -> Iterator[Result]:
-    briefs = {}
+    specs = {}
     for begun in map(begin, sensors):
         if isinstance(begun, Result):
             yield begun
         else:
-            briefs[begun.sensor] = begun
-    if not briefs:
+            specs[begun.sensor] = begun
+    if not specs:
         return
     try:
         from softgauge_flows.fan_out import fan_out
 
         with workspace.lock("dask"):  # two runs at once would each get half of what their budgets promise
-            for result in fan_out(tasks, workspace, scheduler, list(briefs.values())):
-                del briefs[result.sensor]
+            for result in fan_out(tasks, workspace, scheduler, list(specs.values())):
+                del specs[result.sensor]
                 yield result
     except Exception as error:
-        yield from (failure(workspace, sensor, error) for sensor in briefs)
+        yield from (failure(workspace, sensor, error) for sensor in specs)
 
 
 def _announced(result: Result) -> Result:

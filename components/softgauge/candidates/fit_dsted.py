@@ -27,13 +27,13 @@ def fit_dsted(
     rows, truth = training.rows, training.labels.values
     values, history = series.read(rows)
     ready = history.position + 1 >= series.fewest_rows
-    taught = training.taught[ready[training.taught]]
-    require_examples(taught)
+    train_rows = training.train_rows[ready[training.train_rows]]
+    require_examples(train_rows)
     checked = sample(training.validation[ready[training.validation]], 1000)
-    scale = Scale.min_max(np.column_stack([truth[taught, 0], values[taught, 1:]]))
+    scale = Scale.min_max(np.column_stack([truth[train_rows, 0], values[train_rows, 1:]]))
     future = (truth - scale.offset[0]) / scale.unit[0]
     # Changes are a small part of the min-max range. In their own unit, weight decay means the same at any plant.
-    typical_change = float(np.mean((future[taught] - scale(values[taught])[:, :1]) ** 2)) or 1.0
+    typical_change = float(np.mean((future[train_rows] - scale(values[train_rows])[:, :1]) ** 2)) or 1.0
 
     def loss(network: nn.Module, batch: Ints) -> Tensor:
         window, target = tensor(scale(series.windows(rows, batch, length)[0])), tensor(future[batch])
@@ -47,11 +47,11 @@ def fit_dsted(
     config = DstedConfig(len(series.names), truth.shape[1], params["hidden"], params["dropout"], params["denoise"])
     recipe = Recipe(
         build=partial(architecture, config),
-        epoch=partial(shuffled, taught, params["batch"]),
+        epoch=partial(shuffled, train_rows, params["batch"]),
         loss=loss,
         validation_rmse=lambda network: rmse(stored(network).predict(rows, checked).values, truth[checked]),
         updates=params["updates"],
         learning_rate=params["learning_rate"],
         weight_decay=params["weight_decay"],
     )
-    return stored(train(recipe, training.seed, training.watch("network")))
+    return stored(train(recipe, training.seed, training.stopping("network")))

@@ -10,7 +10,7 @@ from torch.nn import functional
 from softgauge.candidates.networks import attach
 from softgauge.candidates.regression import NetworkRefiner, softened
 from softgauge.core.arrays import Floats, Ints
-from softgauge.core.early_stopping import Watch
+from softgauge.core.early_stopping import EarlyStopping
 from softgauge.core.sensor import Params
 from softgauge.core.stored import Scale
 from softgauge.models.hardware import tensor
@@ -28,7 +28,7 @@ def fit_mlp(
     groups: Ints,
     params: Params,
     seed: int,
-    watch: Watch,
+    stopping: EarlyStopping,
     classify: bool = False,
 ) -> NetworkRefiner:
     """A classifier's answer is a logit."""
@@ -54,4 +54,4 @@ def fit_mlp(
         weight_decay=params["weight_decay"] / plenty,
         decoupled=True,
     )
-    return NetworkRefiner(scale=scale, network=attach(train(recipe, seed, watch), inputs[:2]), unit=unit)
+    return NetworkRefiner(scale=scale, network=attach(train(recipe, seed, stopping), inputs[:2]), unit=unit)

@@ -29,11 +29,13 @@ def fit_sctcn(
     architecture: Callable[[SctcnConfig], nn.Module] = Sctcn,
 ) -> NetworkThenTrees:
     rows, truth = training.rows, training.labels.values
-    taught, validation = (asked[~vector.doubts(rows, asked)[0]] for asked in (training.taught, training.validation))
-    require_examples(taught)
-    scale = Scale.standard(truth[taught])
+    train_rows, validation = (
+        asked[~vector.quality_flags(rows, asked)[0]] for asked in (training.train_rows, training.validation)
+    )
+    require_examples(train_rows)
+    scale = Scale.standard(truth[train_rows])
     classes, readings, adjustments = vector.widths
-    example, checked = vector(rows, taught[:2]), sample(validation, 500)
+    example, checked = vector(rows, train_rows[:2]), sample(validation, 500)
 
     random = np.random.default_rng(training.seed)
 
@@ -52,13 +54,13 @@ def fit_sctcn(
     config = SctcnConfig(classes + readings, adjustments, filters, kernel=params["kernel"], ratio=params["ratio"])
     recipe = Recipe(
         build=partial(architecture, config),
-        epoch=partial(shuffled, taught, params["batch"]),
+        epoch=partial(shuffled, train_rows, params["batch"]),
         loss=loss,
         validation_rmse=validation_rmse,
         updates=params["updates"],
         learning_rate=params["learning_rate"],
     )
-    network = attach(train(recipe, training.seed, training.watch("network")), example)
-    features, settings = extract(network, vector, rows, taught)[0], TREES | {"learning_rate": params["tree_rate"]}
-    (trees,) = grow_trees(training, features, truth[taught], training.weights[taught], settings).trees
+    network = attach(train(recipe, training.seed, training.stopping("network")), example)
+    features, settings = extract(network, vector, rows, train_rows)[0], TREES | {"learning_rate": params["tree_rate"]}
+    (trees,) = grow_trees(training, features, truth[train_rows], training.weights[train_rows], settings).trees
     return model(vector=vector, network=network, trees=trees)

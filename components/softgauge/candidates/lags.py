@@ -52,7 +52,7 @@ class LagFeatures(Features):
 
     @classmethod
     def of(cls, series: Series, horizon: int, window: int, training: Training, params: Params) -> LagFeatures:
-        times, reach = training.rows.time[training.taught], max(params["reach"], params["lags"])
+        times, reach = training.rows.time[training.train_rows], max(params["reach"], params["lags"])
         has_days = len(times) > 0 and np.ptp(times) >= FEWEST_DAYS * DAY_NS
         return cls(
             series=series,
@@ -75,7 +75,7 @@ class LagFeatures(Features):
 
     def _design(self, rows: Rows, asked: Ints, compact: bool) -> Design:
         length = 1 + (self.compact_reach if compact else self.reach)
-        window, too_short, doubts = self.series.windows(rows, asked, length)
+        window, too_short, quality_flags = self.series.windows(rows, asked, length)
         clock = []
         if self.clock:
             angles = rows.time[asked, None] % DAY_NS * (2 * np.pi / DAY_NS) * HARMONICS
@@ -86,7 +86,7 @@ class LagFeatures(Features):
             return np.hstack([spans.reshape(len(asked), spans.shape[1] * spans.shape[2]), *clock])
 
         last = np.where(too_short, np.nan, window[:, -1, 0])[:, None].repeat(self.horizon, axis=1)
-        return Design(matrix(False), last, doubts, compact=matrix(True) if compact else None)
+        return Design(matrix(False), last, quality_flags, compact=matrix(True) if compact else None)
 
     @cached_property
     def _clock_ones(self) -> Ints:

@@ -29,7 +29,7 @@ class Vector(Stored):
     def __call__(self, rows: Rows, asked: Ints) -> Floats: ...
 
     @abstractmethod
-    def doubts(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
+    def quality_flags(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
         """Where there is no estimate, and why any is degraded."""
 
     @property
@@ -44,9 +44,9 @@ class NetworkThenTrees(Model):
     trees: Trees
 
     def predict(self, rows: Rows, asked: Ints) -> Estimate:
-        unanswered, doubts = self.vector.doubts(rows, asked)
+        unanswered, quality_flags = self.vector.quality_flags(rows, asked)
         features, _ = extract(self.network, self.vector, rows, asked)
-        return Estimate(np.where(unanswered, np.nan, self.trees(features))[:, None], doubts)
+        return Estimate(np.where(unanswered, np.nan, self.trees(features))[:, None], quality_flags)
 
 
 def extract(network: Network, vector: Vector, rows: Rows, asked: Ints) -> tuple[Floats, Floats]:

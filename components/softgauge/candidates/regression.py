@@ -79,4 +79,4 @@ class Regression(Model):
         change = design.matrix @ self.coefficients + self.intercept
         if self.refiner is not None and len(asked):
             change = change + self.refiner(refiner_inputs(design, change))
-        return Estimate(design.baseline + change, design.doubts, design.flags)
+        return Estimate(design.baseline + change, design.quality_flags, design.flags)

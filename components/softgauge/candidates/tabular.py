@@ -98,21 +98,21 @@ def tabular_candidates(model: type[Regression], features: Describe, space: Space
 def grow_trees(training: Training, inputs: Floats, targets: Floats, weights: Floats, params: Params) -> TreeRefiner:
     from softgauge.models.trees import fit_trees
 
-    texts = fit_trees(inputs, targets, weights, params, training.seed, training.watch("trees"))
+    texts = fit_trees(inputs, targets, weights, params, training.seed, training.stopping("trees"))
     return TreeRefiner(trees=tuple(map(Trees.from_text, texts)))
 
 
 def _examples(features: Features, training: Training, compact: bool) -> tuple[Floats, Floats, Floats, Floats]:
     """The full and compact matrices, the change to learn, and the weights."""
-    taught = sample(training.taught, MOST_CELLS // len(features.groups()))
-    designs = [features.lesson(training.rows, part, compact) for part in in_parts(taught, ROWS_AT_ONCE)]
-    change = training.labels.values[taught] - np.concatenate([design.baseline for design in designs])
+    train_rows = sample(training.train_rows, MOST_CELLS // len(features.groups()))
+    designs = [features.lesson(training.rows, part, compact) for part in in_parts(train_rows, ROWS_AT_ONCE)]
+    change = training.labels.values[train_rows] - np.concatenate([design.baseline for design in designs])
     sound = np.isfinite(change).all(axis=1)
-    require_examples(taught[sound])
+    require_examples(train_rows[sound])
     matrix = fewer = np.concatenate([design.matrix for design in designs])[sound]
     if designs[0].compact is not None:
         fewer = np.concatenate([design.compact for design in designs if design.compact is not None])[sound]
-    return matrix, fewer, change[sound], training.weights[taught][sound]
+    return matrix, fewer, change[sound], training.weights[train_rows][sound]
 
 
 def _kernel(left: Residuals, training: Training, params: Params) -> Refiner:
@@ -134,4 +134,6 @@ def _trees(left: Residuals, training: Training, params: Params) -> Refiner:
 def _mlp(left: Residuals, training: Training, params: Params) -> Refiner:
     from softgauge.candidates.fit_mlp import fit_mlp
 
-    return fit_mlp(left.inputs, left.targets, left.weights, left.groups, params, training.seed, training.watch("mlp"))
+    return fit_mlp(
+        left.inputs, left.targets, left.weights, left.groups, params, training.seed, training.stopping("mlp")
+    )

@@ -35,8 +35,8 @@ class WindowedNetwork(Model):
         return Estimate.joined([self._predict(rows, part) for part in in_parts(asked, WINDOWS_AT_ONCE)])
 
     def _predict(self, rows: Rows, asked: Ints) -> Estimate:
-        window, too_short, doubts = self.series.windows(rows, asked, self.length)
+        window, too_short, quality_flags = self.series.windows(rows, asked, self.length)
         (scaled,) = self.network(self.scale(window))
         return Estimate(
-            np.where(too_short[:, None], np.nan, scaled * self.scale.unit[0] + self.scale.offset[0]), doubts
+            np.where(too_short[:, None], np.nan, scaled * self.scale.unit[0] + self.scale.offset[0]), quality_flags
         )

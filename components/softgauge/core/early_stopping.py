@@ -8,7 +8,7 @@ UPDATES_PER_STEP = 10
 Check = Callable[[], float]  # the validation RMSE of the fit as it stands
 
 
-class Watch(Protocol):
+class EarlyStopping(Protocol):
     total: int  # steps planned; may shrink once, after the first step, to fit a time budget
 
     def steps(self, most: int) -> Iterator[int]:

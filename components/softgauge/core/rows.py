@@ -20,7 +20,7 @@ def nanoseconds(times: pd.Series) -> Ints:
     return np.asarray(times.dt.as_unit("ns").astype("int64"))
 
 
-class History:
+class RunIndex:
     """Index arithmetic over interleaved runs, so that no window crosses a gap, a radar or a wagon."""
 
     def __init__(self, run: Ints) -> None:
@@ -63,8 +63,8 @@ class Rows:
         return nanoseconds(self.table["time"])
 
     @cached_property
-    def history(self) -> History:
-        return History(self.table[RUN].to_numpy())
+    def history(self) -> RunIndex:
+        return RunIndex(self.table[RUN].to_numpy())
 
     def has(self, name: str) -> bool:
         return name in self.table

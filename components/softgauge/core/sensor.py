@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.arrays import Floats, Ints, Mask, Texts
-from softgauge.core.early_stopping import Watch
+from softgauge.core.early_stopping import EarlyStopping
 from softgauge.core.rows import Rows
 from softgauge.core.rules import Rule
-from softgauge.core.settings import LateLabels, Settings, duration
+from softgauge.core.settings import LabelDelaySettings, Settings, duration
 from softgauge.core.stored import Stored
 from softgauge.errors import Refused
 
@@ -33,7 +33,7 @@ Origin = Literal["reference", "derived", "computed"]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Schema:
     """The columns of a kind's table, besides `time`."""
 
     inputs: tuple[str, ...]  # a row that still lacks one after repair is set aside
@@ -88,16 +88,20 @@ class Estimate:
     """A model's answer for the rows that it was asked about."""
 
     values: Floats  # (asked, outputs), NaN where nothing sound can be said
-    doubts: Mapping[str, Mask] = field(default_factory=dict)  # reason: where it holds
+    quality_flags: Mapping[str, Mask] = field(default_factory=dict)  # reason: where it holds
     flags: Floats | None = None  # probability
 
     @classmethod
     def joined(cls, parts: Sequence[Estimate]) -> Estimate:
         if len(parts) == 1:
             return parts[0]
-        doubts = {reason: np.concatenate([part.doubts[reason] for part in parts]) for reason in parts[0].doubts}
+        quality_flags = {
+            reason: np.concatenate([part.quality_flags[reason] for part in parts]) for reason in parts[0].quality_flags
+        }
         flags = [part.flags for part in parts if part.flags is not None]
-        return cls(np.concatenate([part.values for part in parts]), doubts, np.concatenate(flags) if flags else None)
+        return cls(
+            np.concatenate([part.values for part in parts]), quality_flags, np.concatenate(flags) if flags else None
+        )
 
 
 class Model(Stored):
@@ -134,10 +138,10 @@ class Training:
     weights: Floats  # 0 outside them, and for those too old to count
     validation: Ints  # for stopping early only; empty where the length is already settled
     seed: int
-    watch: Callable[[str], Watch]  # one for each stage of the fit, by name
+    stopping: Callable[[str], EarlyStopping]  # one for each stage of the fit, by name
 
     @property
-    def taught(self) -> Ints:
+    def train_rows(self) -> Ints:
         return np.flatnonzero((self.weights > 0) & np.isfinite(self.labels.values).all(axis=1))
 
     def shared[T](self, name: Hashable, fit: Callable[[], T]) -> T:
@@ -145,10 +149,10 @@ class Training:
         return self.rows.derived((name, self.seed, np.packbits(self.allowed).tobytes()), fit)
 
 
-def require_examples(taught: Ints) -> None:
-    if len(taught) < 10:
+def require_examples(train_rows: Ints) -> None:
+    if len(train_rows) < 10:
         raise Refused(
-            f"Only {len(taught)} training rows have a label and enough unbroken history.",
+            f"Only {len(train_rows)} training rows have a label and enough unbroken history.",
             "Ingest more rows; a long `horizon` or `frozen_after` needs more.",
         )
 
@@ -236,14 +240,14 @@ class Kind[S: Settings](ABC):
         self.settings = settings
 
     @abstractmethod
-    def own_layout(self) -> Layout: ...
+    def own_schema(self) -> Schema: ...
 
     @cached_property
-    def layout(self) -> Layout:
-        layout, running = self.own_layout(), self.settings.running
-        if running is None or running.column in [*layout.required, *layout.labels]:
-            return layout
-        return replace(layout, optional=(*layout.optional, running.column))
+    def schema(self) -> Schema:
+        schema, running = self.own_schema(), self.settings.running
+        if running is None or running.column in [*schema.required, *schema.labels]:
+            return schema
+        return replace(schema, optional=(*schema.optional, running.column))
 
     @property
     @abstractmethod
@@ -252,7 +256,7 @@ class Kind[S: Settings](ABC):
 
     def possible(self, bounds: Bounds) -> tuple[float, float]:
         """The lowest and highest value that the predicted quantity can have."""
-        return bounds.get(self.layout.labels[0], UNBOUNDED)
+        return bounds.get(self.schema.labels[0], UNBOUNDED)
 
     @property
     def holdout_units(self) -> tuple[int, int]:
@@ -266,7 +270,7 @@ class Kind[S: Settings](ABC):
     @property
     def label_delay_s(self) -> float | None:
         """After how long a label may correct a prediction."""
-        delay = self.settings.label_delay if isinstance(self.settings, LateLabels) else None
+        delay = self.settings.label_delay if isinstance(self.settings, LabelDelaySettings) else None
         return duration(delay).total_seconds() if delay else None
 
     @property
@@ -283,7 +287,7 @@ class Kind[S: Settings](ABC):
 
     def transmitters(self, table: pd.DataFrame) -> list[str]:
         """The columns that each hold one instrument's readings, in which outages are looked for."""
-        return self.layout.readings(table)
+        return self.schema.readings(table)
 
     def wild(self, table: pd.DataFrame) -> pd.DataFrame:
         """The cells that `align` must not average with their neighbours, judged with no later period."""
@@ -291,7 +295,7 @@ class Kind[S: Settings](ABC):
 
     def guarded(self, columns: Sequence[str]) -> list[str]:
         """What is compared with training before an estimate is trusted, for a model that needs these `columns`."""
-        return list(dict.fromkeys([*self.layout.inputs, *columns]))
+        return list(dict.fromkeys([*self.schema.inputs, *columns]))
 
     def guarded_readings(self, rows: Rows, names: Sequence[str]) -> Floats:
         return rows.matrix(names)
@@ -344,11 +348,11 @@ class Kind[S: Settings](ABC):
 
     def signals(self, table: pd.DataFrame) -> pd.DataFrame:
         """The series that monitoring watches, from a table of a model's inputs."""
-        return table[self.layout.readings(table)]
+        return table[self.schema.readings(table)]
 
     def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         """`table` with one input at a time taken from `other`, so that the report can measure its worth."""
-        for name in (name for name in table.columns if name not in self.layout.row_name and not name.startswith("~")):
+        for name in (name for name in table.columns if name not in self.schema.row_name and not name.startswith("~")):
             yield name, table.assign(**{name: other[name]})
 
     @property
@@ -381,7 +385,7 @@ class Kind[S: Settings](ABC):
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorConfig:
     name: str
     kind: Kind[Settings]
 

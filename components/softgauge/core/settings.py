@@ -185,7 +185,7 @@ class Settings(Section):
         return pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.source.timezone)))
 
 
-class LateLabels(Settings):
+class LabelDelaySettings(Settings):
     """For kinds whose labels are measured, and come back some time after their rows."""
 
     label_delay: Duration | None = None  # None: labels are never used at prediction

@@ -14,7 +14,7 @@ from ruamel.yaml.error import YAMLError
 
 from softgauge.errors import Fault
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import GENERATED, Workspace
+from softgauge.storage.workspace import GENERATED, WorkspaceStorage
 
 # DVC is told that there is no git, so that a workspace works the same inside a repository, outside one, or copied.
 _CONFIG = {"no_scm": True, "analytics": False, "check_update": False}
@@ -31,13 +31,13 @@ class Pointer(NamedTuple):
     files: int
 
 
-def create(workspace: Workspace) -> None:
+def create(workspace: WorkspaceStorage) -> None:
     with _repo_type(workspace).init(str(workspace.root), no_scm=True) as repo, repo.config.edit() as config:
         config["core"].update(_CONFIG)
     (workspace.root / ".dvcignore").write_text(_IGNORED, encoding="utf-8")
 
 
-def pointer(workspace: Workspace) -> Pointer:
+def pointer(workspace: WorkspaceStorage) -> Pointer:
     """Needs the data lock. DVC writes the file in place, so the last whole one is put back if that was interrupted."""
     if (spare := _spare_pointer(workspace)).exists():
         if workspace.data_pointer.exists() and not workspace.data_pointer.stat().st_size:
@@ -55,7 +55,7 @@ def pointer(workspace: Workspace) -> Pointer:
         ) from None
 
 
-def count_files(workspace: Workspace) -> int:
+def count_files(workspace: WorkspaceStorage) -> int:
     return sum(name not in _STRAYS for _, _, names in os.walk(workspace.data) for name in names)
 
 
@@ -65,7 +65,7 @@ def listing(file: Path) -> dict[str, str]:
 
 
 class Store:
-    def __init__(self, workspace: Workspace, repo: Any) -> None:
+    def __init__(self, workspace: WorkspaceStorage, repo: Any) -> None:
         self._workspace, self._repo, self._cache = workspace, repo, repo.cache.local
 
     def add(self) -> str:
@@ -115,7 +115,7 @@ class Store:
 
 
 @contextmanager
-def opened(workspace: Workspace) -> Iterator[Store]:
+def opened(workspace: WorkspaceStorage) -> Iterator[Store]:
     config = {}
     if cluster := workspace.cluster:
         remote: dict[str, Any] = {"url": cluster.data_remote}
@@ -128,11 +128,11 @@ def opened(workspace: Workspace) -> Iterator[Store]:
         yield Store(workspace, repo)
 
 
-def _spare_pointer(workspace: Workspace) -> Path:
+def _spare_pointer(workspace: WorkspaceStorage) -> Path:
     return workspace.state() / "data.dvc.before"
 
 
-def _repo_type(workspace: Workspace) -> Any:
+def _repo_type(workspace: WorkspaceStorage) -> Any:
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.ERROR)

@@ -25,12 +25,12 @@ import pandas as pd
 import pyarrow.parquet
 
 from softgauge.core.arrays import Ints
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.errors import Refused
 from softgauge.io.readers.times import UTC_TIME
 from softgauge.storage.files import flush
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 PATTERN = "*/[0-9]*_*_*.parquet"
 ROWS_PER_GROUP = 65_536
@@ -78,7 +78,7 @@ class Partition:
         return int(self.name.partition(word)[2].partition(".")[0]) if word in self.name else None
 
 
-def all_files(workspace: Workspace, sensor: str) -> list[Partition]:
+def all_files(workspace: WorkspaceStorage, sensor: str) -> list[Partition]:
     """In the order in which they were written."""
     found = {f"{file.parent.name}/{file.name}": file for file in (workspace.data / sensor).glob("*/*")}
     files = (Partition(name, file) for name, file in found.items() if NAME.fullmatch(name))
@@ -93,7 +93,7 @@ def in_force(files: Sequence[Partition]) -> list[Partition]:
     return sorted(standing, key=lambda file: (file.owner, file.order)) if has_rows else []
 
 
-def partitions(workspace: Workspace, sensor: str) -> list[Partition]:
+def partitions(workspace: WorkspaceStorage, sensor: str) -> list[Partition]:
     return in_force(all_files(workspace, sensor))
 
 
@@ -106,7 +106,7 @@ def newest_time(stored: Iterable[Partition]) -> pd.Timestamp:
     newest = max(partition.span[1] for partition in stored if partition.role == ROWS)
     if withdrawn := [partition for partition in overlapping(stored, newest, None) if partition.role == WITHDRAWN]:
         names = pyarrow.parquet.read_schema(withdrawn[0].file).names  # it has the kind's keys before `time`
-        times = load_latest(stored, Layout(inputs=(), keys=tuple(names[: names.index("time")])), 1)["time"]
+        times = load_latest(stored, Schema(inputs=(), keys=tuple(names[: names.index("time")])), 1)["time"]
         return times.iloc[-1] if len(times) else newest
     return newest
 
@@ -149,7 +149,9 @@ class Draft:
             self._finish_writing()
         return wanted
 
-    def land(self, workspace: Workspace, sensor: str, simulated: bool, entry: str, undoes: int | None = None) -> None:
+    def land(
+        self, workspace: WorkspaceStorage, sensor: str, simulated: bool, entry: str, undoes: int | None = None
+    ) -> None:
         self._finish_writing()
         (self._folder / ENTRY).write_text(entry, encoding="utf-8")
         flush(self._folder / ENTRY)
@@ -165,28 +167,28 @@ class Draft:
 
 
 @contextmanager
-def drafting(workspace: Workspace) -> Iterator[Draft]:
+def drafting(workspace: WorkspaceStorage) -> Iterator[Draft]:
     with scratch(workspace) as outside, ThreadPoolExecutor(1) as writer:
         (folder := outside / "ingest").mkdir()
         yield Draft(folder, writer)
 
 
 def load(
-    stored: Sequence[Partition], layout: Layout, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None
+    stored: Sequence[Partition], schema: Schema, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None
 ) -> pd.DataFrame:
     tables: dict[Partition, pd.DataFrame] = {}
     for partition in overlapping(stored, since, until):
         rows = read(partition, since, until)
         if partition.role == WITHDRAWN:
             for earlier in overlapping(list(tables), *partition.span):
-                tables[earlier] = _without(tables[earlier], rows, layout)
+                tables[earlier] = _without(tables[earlier], rows, schema)
         else:
             tables[partition] = rows
-    return merge(tables.values(), layout)
+    return merge(tables.values(), schema)
 
 
 def load_latest(
-    stored: Sequence[Partition], layout: Layout, most: int, until: pd.Timestamp | None = None
+    stored: Sequence[Partition], schema: Schema, most: int, until: pd.Timestamp | None = None
 ) -> pd.DataFrame:
     """The newest `most` rows, so that time and memory stay flat as history grows."""
     names, since = pd.DataFrame(), None
@@ -194,54 +196,54 @@ def load_latest(
     for partition in sorted(overlapping(stored, None, until), key=lambda partition: partition.span[1], reverse=True):
         if since is not None and partition.span[1] < since:
             break
-        names = pd.concat([names, read(partition, since, until, layout.row_name)]).drop_duplicates()
+        names = pd.concat([names, read(partition, since, until, schema.row_name)]).drop_duplicates()
         if len(names) > most:
             names = names.nlargest(most, "time")
             since = names["time"].min()
-    return load(stored, layout, since, until)
+    return load(stored, schema, since, until)
 
 
-def merge(tables: Iterable[pd.DataFrame], layout: Layout) -> pd.DataFrame:
+def merge(tables: Iterable[pd.DataFrame], schema: Schema) -> pd.DataFrame:
     """One row for each name, cell by cell the last value given: a blank never erases."""
     tables = [table for table in tables if len(table)]
-    types = {"time": UTC_TIME} | dict.fromkeys(layout.text, "str")
+    types = {"time": UTC_TIME} | dict.fromkeys(schema.text, "str")
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-    absent = [name for name in [*layout.required, *layout.labels] if name not in table]
+    absent = [name for name in [*schema.required, *schema.labels] if name not in table]
     table = pd.concat(
         [table, *(pd.Series(index=table.index, name=name, dtype=types.get(name, "float64")) for name in absent)], axis=1
     )
-    repeated = table.duplicated(layout.row_name, keep=False)
+    repeated = table.duplicated(schema.row_name, keep=False)
     if repeated.any():
-        latest = table[repeated].groupby(layout.row_name, sort=False).last().copy().reset_index()
+        latest = table[repeated].groupby(schema.row_name, sort=False).last().copy().reset_index()
         table = pd.concat([table[~repeated], latest], ignore_index=True)
     # Copied into one block, so that a thousand sample columns act as one array from here on.
-    columns = [*layout.known, *sorted(name for name in table.columns if name not in layout.known)]
-    return table[columns].sort_values(layout.row_name, ignore_index=True).copy()
+    columns = [*schema.known, *sorted(name for name in table.columns if name not in schema.known)]
+    return table[columns].sort_values(schema.row_name, ignore_index=True).copy()
 
 
-def places(table: pd.DataFrame, rows: pd.DataFrame, layout: Layout) -> Ints:
+def places(table: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> Ints:
     """Where `table` has a row of the same name as each of `rows`, or -1."""
     if table.empty:
         return np.full(len(rows), -1)
     ours, theirs = (
-        pd.MultiIndex.from_frame(each[layout.row_name]) if layout.keys else pd.Index(each["time"])
+        pd.MultiIndex.from_frame(each[schema.row_name]) if schema.keys else pd.Index(each["time"])
         for each in (table, rows)
     )
     return np.asarray(ours.get_indexer(theirs))
 
 
-def cells_at(table: pd.DataFrame, rows: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def cells_at(table: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """What `table` holds for each cell of `rows`, without the columns that name a row."""
-    columns = rows.columns.drop(layout.row_name)
-    return table.reset_index(drop=True).reindex(index=places(table, rows, layout), columns=columns).set_axis(rows.index)
+    columns = rows.columns.drop(schema.row_name)
+    return table.reset_index(drop=True).reindex(index=places(table, rows, schema), columns=columns).set_axis(rows.index)
 
 
-def _without(table: pd.DataFrame, withdrawn: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+def _without(table: pd.DataFrame, withdrawn: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """A row goes with its last value."""
-    is_hit = places(withdrawn, table, layout) >= 0
+    is_hit = places(withdrawn, table, schema) >= 0
     hit = table[is_hit]
-    left = hit.drop(columns=layout.row_name).mask(cells_at(withdrawn, hit, layout).notna())
-    return pd.concat([table[~is_hit], hit[layout.row_name].join(left)[left.notna().any(axis=1)]])
+    left = hit.drop(columns=schema.row_name).mask(cells_at(withdrawn, hit, schema).notna())
+    return pd.concat([table[~is_hit], hit[schema.row_name].join(left)[left.notna().any(axis=1)]])
 
 
 def _write(rows: pd.DataFrame, file: Path) -> None:

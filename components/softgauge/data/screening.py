@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.rows import REPAIRED, RUN, SET_ASIDE, STOPPED, Rows
-from softgauge.core.sensor import Kind, Layout
+from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
 from softgauge.data.label_faults import label_faults
 from softgauge.data.outages import MOST_SHARE, outages
@@ -47,13 +47,13 @@ class Screened:
             "value dropped": table[_BLANKED].where(self.usable & (table[REPAIRED] == ""), ""),
             "label dropped": table[_BLANKED_LABEL].where(self.usable, ""),
         }
-        names = table[self.kind.layout.row_name]
+        names = table[self.kind.schema.row_name]
         found = [names.assign(action=action, reason=why)[why != ""] for action, why in actions.items()]
         return pd.concat(found).sort_index(kind="stable")
 
     def faulty_periods(self) -> pd.DataFrame:
         """Each stretch in which one sensor was out of service, frozen, spiking or dropped out, the longest first."""
-        blank = self.measured[self.kind.layout.readings(self.measured)].isna()
+        blank = self.measured[self.kind.schema.readings(self.measured)].isna()
         if (out := self.suspect.get(_OUT)) is not None:
             blank[out.columns] &= ~out
         blank = blank.loc[:, blank.any() & (blank.mean() < 0.5)]
@@ -154,7 +154,7 @@ def screen(
 
     Labels are judged with hindsight, so a stream, which judges each as it falls due, asks for none.
     """
-    layout, limits = kind.layout, [*limits, *implied_limits(kind, limits)]
+    schema, limits = kind.schema, [*limits, *implied_limits(kind, limits)]
     no_reason = _no_reasons(table)
     set_aside = _idle(kind, table)
     notes = {_IDLE: set_aside, SET_ASIDE: set_aside, _BLANKED: no_reason, _BLANKED_LABEL: no_reason}
@@ -165,9 +165,9 @@ def screen(
         broken = limit.broken_by(table[limit.column])
         note = (
             SET_ASIDE
-            if limit.column in layout.row_name
+            if limit.column in schema.row_name
             else _BLANKED_LABEL
-            if limit.column in layout.labels
+            if limit.column in schema.labels
             else _BLANKED
         )
         notes[note] = _add_reason(notes[note], broken, limit.complaint())
@@ -182,25 +182,25 @@ def screen(
         set_aside = _add_reason(set_aside, limit.broken_by(measures[limit.column]), limit.complaint())
     aligned[SET_ASIDE] = set_aside if rejected is None else _either(set_aside, rejected)
 
-    inputs, sound = layout.readings(aligned), aligned
+    inputs, sound = schema.readings(aligned), aligned
     if (aligned[SET_ASIDE] != "").any():  # so that no neighbour is judged by them, or filled from them
         sound = aligned.copy()
         sound.loc[aligned[SET_ASIDE] != "", inputs] = np.nan
     suspect = kind.faults(sound, two_sided=two_sided)
     mended = kind.repair(sound, suspect, two_sided=two_sided).copy()
-    if judge_labels and layout.labels:
-        suspect |= _drop_bad_labels(mended, layout.labels[0])
+    if judge_labels and schema.labels:
+        suspect |= _drop_bad_labels(mended, schema.labels[0])
     for fault, cells in misread.items():
         suspect[fault] = _in_either(cells, suspect.get(fault, cells))
-    explained = _explain(layout, sound, mended, suspect, limits)
+    explained = _explain(schema, sound, mended, suspect, limits)
     return Screened(mended.assign(**explained), measures, aligned[_IDLE] != "", kind, aligned[table.columns], suspect)
 
 
 def _explain(
-    layout: Layout, before: pd.DataFrame, after: pd.DataFrame, suspect: dict[str, pd.DataFrame], limits: Sequence[Limit]
+    schema: Schema, before: pd.DataFrame, after: pd.DataFrame, suspect: dict[str, pd.DataFrame], limits: Sequence[Limit]
 ) -> dict[str, pd.Series]:
     """Why each row is set aside, and why it had to be repaired."""
-    inputs, set_aside = layout.readings(before), before[SET_ASIDE]
+    inputs, set_aside = schema.readings(before), before[SET_ASIDE]
     still_blank = after[inputs].isna()
     filled = before[inputs].isna() & ~still_blank
     for limit in (limit for limit in limits if limit.column in filled and filled[limit.column].any()):
@@ -215,8 +215,8 @@ def _explain(
 
     fault = _no_reasons(before)
     for state, cells in suspect.items():
-        fault = _either(fault, first(cells.drop(columns=list(layout.labels), errors="ignore"), state))
-    lacking, mended = first(still_blank[list(layout.inputs)], "blank"), first(filled, "blank")
+        fault = _either(fault, first(cells.drop(columns=list(schema.labels), errors="ignore"), state))
+    lacking, mended = first(still_blank[list(schema.inputs)], "blank"), first(filled, "blank")
     cause = _either(before[_BLANKED], fault)
     return {
         SET_ASIDE: _either(set_aside, _either(cause, lacking).where(lacking != "", "")),

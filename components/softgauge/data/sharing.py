@@ -11,24 +11,24 @@ from softgauge.data.dvc_store import Store, listing
 from softgauge.data.partitions import NAME
 from softgauge.errors import Fault, Refused, name_some
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 log = logging.getLogger(__name__)
 
 _LATEST = "data-version"
 
 
-def latest(workspace: Workspace) -> str | None:
+def latest(workspace: WorkspaceStorage) -> str | None:
     """None outside a cluster, or before its first version."""
-    found = workspace.shelf.get(_LATEST) if workspace.cluster else None
+    found = workspace.blobs.get(_LATEST) if workspace.cluster else None
     return found.decode() if found else None
 
 
-def has_joined(workspace: Workspace) -> bool:
+def has_joined(workspace: WorkspaceStorage) -> bool:
     return _joined_mark(workspace).exists()
 
 
-def exchange(workspace: Workspace, store: Store, own: str) -> str:
+def exchange(workspace: WorkspaceStorage, store: Store, own: str) -> str:
     """Take the ingests that other machines made, then publish ours. Needs the data lock. Returns the joint version."""
     shared, theirs = latest(workspace), dict[str, str]()
     _check_storage(workspace, store, shared)
@@ -50,11 +50,11 @@ def exchange(workspace: Workspace, store: Store, own: str) -> str:
         # A workspace that founds a cluster brings what its earlier models were built from.
         earlier = {} if theirs else {file.name: file for file in workspace.snapshots.glob("[0-9a-f]*")}
         store.push(earlier | {digest: store.path(digest) for digest in {own, *ours.values()} - set(theirs.values())})
-        workspace.shelf.put(_LATEST, own.encode())
+        workspace.blobs.put(_LATEST, own.encode())
     return own
 
 
-def _check_storage(workspace: Workspace, store: Store, shared: str | None) -> None:
+def _check_storage(workspace: WorkspaceStorage, store: Store, shared: str | None) -> None:
     """A share that is not mounted, or a mistyped folder, would take files where no other machine can find them."""
     assert workspace.cluster is not None
     storage = workspace.cluster.storage
@@ -67,7 +67,7 @@ def _check_storage(workspace: Workspace, store: Store, shared: str | None) -> No
         )
 
 
-def _joined_mark(workspace: Workspace) -> Path:
+def _joined_mark(workspace: WorkspaceStorage) -> Path:
     assert workspace.cluster is not None
     return workspace.state("joined") / quote(workspace.cluster.data_remote, safe="")[-200:]
 
@@ -76,7 +76,7 @@ def _ingested(files: dict[str, str]) -> dict[str, str]:
     return {path: digest for path, digest in sorted(files.items()) if NAME.fullmatch(path.partition("/")[2])}
 
 
-def _adopt(workspace: Workspace, store: Store, own: dict[str, str], theirs: dict[str, str]) -> bool:
+def _adopt(workspace: WorkspaceStorage, store: Store, own: dict[str, str], theirs: dict[str, str]) -> bool:
     """Returns whether data/ changed."""
     ours, wanted = _by_ingest(own), _by_ingest(theirs)
     missing = [ingest for ingest in wanted if ours.get(ingest) != wanted[ingest]]

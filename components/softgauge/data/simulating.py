@@ -11,7 +11,7 @@ MOST_CELLS = 600_000_000  # the stockline paper's 504,488 sweeps fit
 
 
 def simulated_table(kind: Kind[Settings], simulation: Simulation) -> pd.DataFrame:
-    most = MOST_CELLS // max(len(kind.layout.required), 100)
+    most = MOST_CELLS // max(len(kind.schema.required), 100)
     if simulation.rows > most:
         raise Refused(f"{simulation.rows:,} rows is more than one file may have here ({most:,}).", "Simulate several.")
     table = kind.simulate(simulation).rename(columns=kind.settings.source.columns)

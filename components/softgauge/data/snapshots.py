@@ -10,7 +10,7 @@ from softgauge.data import dvc_store, sharing
 from softgauge.data.partitions import NAME, Partition, in_force
 from softgauge.errors import Fault, Refused
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Snapshot:
     partitions: list[Partition]  # in the order in which they apply, each file named by its hash
 
 
-def check_complete(workspace: Workspace) -> None:
+def check_complete(workspace: WorkspaceStorage) -> None:
     """Versioning a data folder that was never pulled would overwrite the only pointer to the data."""
     recorded, found = dvc_store.pointer(workspace).files, dvc_store.count_files(workspace)
     if found < recorded and not sharing.latest(workspace):
@@ -31,7 +31,7 @@ def check_complete(workspace: Workspace) -> None:
         )
 
 
-def catch_up(workspace: Workspace) -> None:
+def catch_up(workspace: WorkspaceStorage) -> None:
     """Bring in what a cluster's other machines have ingested."""
     if workspace.cluster:
         with workspace.lock("data"):
@@ -40,13 +40,13 @@ def catch_up(workspace: Workspace) -> None:
                 commit(workspace)
 
 
-def commit(workspace: Workspace) -> str:
+def commit(workspace: WorkspaceStorage) -> str:
     """Version data/ as it is now."""
     with workspace.lock("data"), dvc_store.opened(workspace) as store:
         return _commit(workspace, store)
 
 
-def take(workspace: Workspace, sensor: str) -> Snapshot:
+def take(workspace: WorkspaceStorage, sensor: str) -> Snapshot:
     """Version the data, and keep this sensor's files where `dvc gc` cannot reach them."""
     with workspace.lock("data"), dvc_store.opened(workspace) as store:
         version = _commit(workspace, store)
@@ -58,17 +58,17 @@ def take(workspace: Workspace, sensor: str) -> Snapshot:
     return recall(workspace, sensor, version)
 
 
-def claim(workspace: Workspace, version: str) -> None:
+def claim(workspace: WorkspaceStorage, version: str) -> None:
     """A model is being registered from this version, so it stays for good."""
     unclaimed_mark(workspace, version).unlink(missing_ok=True)
 
 
-def unclaimed_mark(workspace: Workspace, version: str) -> Path:
+def unclaimed_mark(workspace: WorkspaceStorage, version: str) -> Path:
     """`gc` frees only the snapshots that bear one, so that the wrong registry cannot mislead it."""
     return workspace.snapshots / "unclaimed" / version
 
 
-def recall(workspace: Workspace, sensor: str, version: str) -> Snapshot:
+def recall(workspace: WorkspaceStorage, sensor: str, version: str) -> Snapshot:
     """What this machine has not kept comes from DVC's cache, or a cluster's remote."""
     version = Path(version).name
     with suppress(FileNotFoundError):
@@ -85,25 +85,25 @@ def recall(workspace: Workspace, sensor: str, version: str) -> Snapshot:
         ) from None
 
 
-def _commit(workspace: Workspace, store: dvc_store.Store) -> str:
+def _commit(workspace: WorkspaceStorage, store: dvc_store.Store) -> str:
     check_complete(workspace)
     version = store.add()
     return sharing.exchange(workspace, store, version) if workspace.cluster else version
 
 
-def _kept(workspace: Workspace, sensor: str, version: str) -> Snapshot:
+def _kept(workspace: WorkspaceStorage, sensor: str, version: str) -> Snapshot:
     kept = ((name, workspace.snapshots / md5) for name, md5 in _hashes(workspace, version, sensor).items())
     return Snapshot(version, [Partition(name, file.resolve(strict=True)) for name, file in kept])
 
 
-def _hashes(workspace: Workspace, version: str, sensor: str) -> dict[str, str]:
+def _hashes(workspace: WorkspaceStorage, version: str, sensor: str) -> dict[str, str]:
     files = dvc_store.listing(workspace.snapshots / version).items()
     own = {path.partition("/")[2]: md5 for path, md5 in files if path.startswith(f"{sensor}/")}
     used = in_force([Partition(name, Path(name)) for name in own if NAME.fullmatch(name)])
     return {partition.name: own[partition.name] for partition in used}
 
 
-def _retain(workspace: Workspace, store: dvc_store.Store, digests: Iterable[str]) -> None:
+def _retain(workspace: WorkspaceStorage, store: dvc_store.Store, digests: Iterable[str]) -> None:
     workspace.snapshots.mkdir(exist_ok=True)
     missing = {digest for digest in digests if not (workspace.snapshots / digest).exists()}
     store.pull(missing)

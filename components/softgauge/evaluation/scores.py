@@ -39,14 +39,14 @@ class Holdout:
 
     @classmethod
     def of(cls, kind: Kind[Settings], rows: Rows, labels: Labels, held: Ints) -> Holdout:
-        table = rows.table.iloc[held][[*kind.layout.row_name, *kind.layout.optional]].reset_index(drop=True)
+        table = rows.table.iloc[held][[*kind.schema.row_name, *kind.schema.optional]].reset_index(drop=True)
         return cls(
             kind, table, labels.values[held], None if labels.flags is None else labels.flags[held], labels.unit[held]
         )
 
     def match(self, output: pd.DataFrame) -> pd.DataFrame:
         """A predictor's output, row for row with the holdout."""
-        names = self.kind.layout.row_name
+        names = self.kind.schema.row_name
         return self.table[names].merge(output, on=names, how="left")
 
     def values(self, answers: pd.DataFrame, column: str = "prediction") -> Floats:

@@ -30,7 +30,7 @@ def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split)
 
     held, known = split.holdout(rows, labels), np.isfinite(values)
     # Radars see different depths, so each rule is also taken within each value of a key that is a number.
-    groupings = {f" of the same {key}": rows.column(key) for key in kind.layout.keys if key not in kind.layout.text}
+    groupings = {f" of the same {key}": rows.column(key) for key in kind.schema.keys if key not in kind.schema.text}
     for scope, group in ({"": np.zeros(len(rows))} | groupings).items():
         arrived = pd.DataFrame({"group": group[known], "at": known_at[known], "label": values[known]})
         asked = pd.DataFrame({"group": group[held], "at": rows.time[held]})

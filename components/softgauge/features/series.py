@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from softgauge.core.arrays import Floats, Ints, Mask
-from softgauge.core.rows import History, Rows
+from softgauge.core.rows import Rows, RunIndex
 from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, UNUSABLE_RANGES, Estimate, Model, Training
 from softgauge.core.stored import Stored
 
@@ -28,7 +28,7 @@ class Series(Stored):
     @classmethod
     def of(cls, training: Training, offered: Sequence[str], usual: float | None = None) -> Self:
         """The target, and every offered input that moves and is nearly always there, lately too."""
-        inputs = training.rows.table[sorted(offered)].iloc[training.taught]
+        inputs = training.rows.table[sorted(offered)].iloc[training.train_rows]
         present = inputs.notna()
         present = present[2 * present.sum(axis=1) >= len(offered)]  # an outage of everything is no one input's fault
         alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(present) // 10 + 1).mean() >= LEAST_COVERAGE)
@@ -54,10 +54,10 @@ class Series(Stored):
     def _ranges(self) -> Floats:
         return np.reshape(list(self.seen.values()), (-1, 2)).T
 
-    def read(self, rows: Rows) -> tuple[Floats, History]:
+    def read(self, rows: Rows) -> tuple[Floats, RunIndex]:
         """(rows, series), and a history that also restarts wherever one of the series is blank."""
 
-        def compute() -> tuple[Floats, History]:
+        def compute() -> tuple[Floats, RunIndex]:
             if self.usual is None:
                 values = rows.matrix(self.names)
             else:
@@ -66,27 +66,29 @@ class Series(Stored):
                 return np.ascontiguousarray(values), rows.history
             blank = np.isnan(values).any(axis=1)
             restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
-            history = History(np.cumsum(restarts))
+            history = RunIndex(np.cumsum(restarts))
             history.position[blank] = -1
             return np.nan_to_num(values), history
 
         return rows.derived(("series", self.usual, *self.names), compute)
 
     def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
-        """(asked, length, series), oldest first; where no estimate can be made; and the doubts."""
+        """(asked, length, series), oldest first; where no estimate can be made; and the quality flags."""
         return rows.in_this_step((self._key, length), asked, lambda: self._windows(rows, asked, length))
 
     def _windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
         values, history = self.read(rows)
         earlier, available = history.back(asked, np.arange(length)[::-1]), history.position[asked] + 1
-        unusable, doubts = available < self.fewest_rows, {}
+        unusable, quality_flags = available < self.fewest_rows, {}
         for name, beyond in self._beyond_training(rows).items():
-            doubts[f"{name} is blank"] = np.isnan(beyond[asked])
+            quality_flags[f"{name} is blank"] = np.isnan(beyond[asked])
             farthest = np.nan_to_num(beyond[earlier]).max(axis=1)
-            doubts[FAR_OUTSIDE.format(name)] = farthest > DOUBTFUL_RANGES
+            quality_flags[FAR_OUTSIDE.format(name)] = farthest > DOUBTFUL_RANGES
             unusable |= farthest > UNUSABLE_RANGES
-        doubts["too little history since the last gap or missing input"] = available < max(length, self.fewest_rows)
-        return values[earlier], unusable, doubts
+        quality_flags["too little history since the last gap or missing input"] = available < max(
+            length, self.fewest_rows
+        )
+        return values[earlier], unusable, quality_flags
 
     def _beyond_training(self, rows: Rows) -> dict[str, Floats]:
         """For inputs that are ever blank or far out: how many training ranges each reading lies outside that range."""
@@ -105,5 +107,5 @@ class LastValue(Model):
     horizon: int
 
     def predict(self, rows: Rows, asked: Ints) -> Estimate:
-        window, too_short, doubts = Series(names=[TARGET]).windows(rows, asked, 1)
-        return Estimate(np.where(too_short[:, None], np.nan, window[:, 0]).repeat(self.horizon, axis=1), doubts)
+        window, too_short, quality_flags = Series(names=[TARGET]).windows(rows, asked, 1)
+        return Estimate(np.where(too_short[:, None], np.nan, window[:, 0]).repeat(self.horizon, axis=1), quality_flags)

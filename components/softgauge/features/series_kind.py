@@ -96,23 +96,23 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
         period, ends = pd.factorize(self.stamps(table["time"]), sort=True)
         if len(ends) == len(table):
             return super().wild(table)
-        return wild(table[self.layout.readings(table)], period, self.impossible_steps)
+        return wild(table[self.schema.readings(table)], period, self.impossible_steps)
 
     def stamps(self, times: pd.Series) -> pd.Series:
         return pd.Series((times - self._offset).dt.ceil(self.period) + self._offset)
 
     def examples_in(self, table: pd.DataFrame) -> int:
-        return int(self.stamps(table.dropna(subset=list(self.layout.labels))["time"]).nunique())
+        return int(self.stamps(table.dropna(subset=list(self.schema.labels))["time"]).nunique())
 
     def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
-        readings = table[self.layout.readings(table)]
+        readings = table[self.schema.readings(table)]
         return {
             "frozen": faults.frozen(readings, self.settings.frozen_after, self.never_still, two_sided),
             "spiking": faults.spiking(readings, self.runs(table), self.impossible_steps),
         }
 
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
-        names = self.layout.readings(table)
+        names = self.schema.readings(table)
         frozen, spiking = (suspect[fault].reindex(columns=names, fill_value=False) for fault in ("frozen", "spiking"))
         measured, held = table.copy(), table.copy()
         measured[names] = table[names].mask(frozen | spiking)
@@ -138,7 +138,7 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
         return 1, max(self.settings.window + 1 + STUCK_ROWS, self.settling_rows)
 
     def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
-        readings, period = table[self.layout.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
+        readings, period = table[self.schema.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
         return faults.bearing_on(readings, period, self.memory[1] + self.settings.hold, self.settings.frozen_after)
 
     def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
@@ -157,7 +157,7 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
 
     def offered_inputs(self, rows: Rows) -> list[str]:
         """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""
-        own = self.own_layout()
+        own = self.own_schema()
         return own.readings(rows.table) if own.open_ended else [*own.inputs, *own.optional]
 
     def known_at(self, rows: Rows, ahead: int = 0) -> Ints:

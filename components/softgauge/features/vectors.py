@@ -14,7 +14,7 @@ from softgauge.core.stored import Stored
 class Design:
     matrix: Floats  # (asked, features)
     baseline: Floats  # (asked, outputs): a simple estimate, which the model corrects. NaN: no estimate
-    doubts: Mapping[str, Mask]
+    quality_flags: Mapping[str, Mask]
     flags: Floats | None = None
     compact: Floats | None = None  # fewer features, for the nonlinear learners. None: the same
 
@@ -23,9 +23,9 @@ class Features(Stored):
     @abstractmethod
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design: ...
 
-    def lesson(self, rows: Rows, taught: Ints, compact: bool = False) -> Design:
+    def lesson(self, rows: Rows, train_rows: Ints, compact: bool = False) -> Design:
         """The design to learn from, in which a kind may stage the faults that a model should withstand."""
-        return self.design(rows, taught, compact)
+        return self.design(rows, train_rows, compact)
 
     @abstractmethod
     def groups(self, compact: bool = False) -> Ints:

@@ -11,10 +11,10 @@ from typing import Any
 from pydantic_core import to_json
 
 from softgauge.inference.stream import LATE
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def append(workspace: Workspace, sensor: str, role: str, request: str, rows: list[dict[str, Any]]) -> None:
+def append(workspace: WorkspaceStorage, sensor: str, role: str, request: str, rows: list[dict[str, Any]]) -> None:
     now, folder = datetime.now(UTC), workspace.served(sensor)
     stamp = {"answered_at": now.isoformat(timespec="microseconds"), "role": role, "request": request}
     if not folder.is_dir():
@@ -23,7 +23,7 @@ def append(workspace: Workspace, sensor: str, role: str, request: str, rows: lis
         file.write(b"".join(to_json(stamp | row) + b"\n" for row in rows))
 
 
-def latest(workspace: Workspace, sensor: str, most: int) -> list[dict[str, Any]]:
+def latest(workspace: WorkspaceStorage, sensor: str, most: int) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for file in reversed(_files(workspace, sensor)):
         if len(rows) < most:
@@ -31,7 +31,7 @@ def latest(workspace: Workspace, sensor: str, most: int) -> list[dict[str, Any]]
     return rows
 
 
-def last_before(workspace: Workspace, sensor: str, time: datetime) -> dict[str, Any] | None:
+def last_before(workspace: WorkspaceStorage, sensor: str, time: datetime) -> dict[str, Any] | None:
     """The last answer that a client got, other than a late label's receipt."""
     until = time.astimezone(UTC).isoformat(timespec="microseconds")
     for file in (file for file in reversed(_files(workspace, sensor)) if file.stem <= until):
@@ -41,7 +41,7 @@ def last_before(workspace: Workspace, sensor: str, time: datetime) -> dict[str, 
     return None
 
 
-def _files(workspace: Workspace, sensor: str) -> list[Path]:
+def _files(workspace: WorkspaceStorage, sensor: str) -> list[Path]:
     return sorted(workspace.served(sensor).glob("*.jsonl"))
 
 

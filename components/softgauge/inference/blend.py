@@ -24,12 +24,12 @@ class Blend:
 
     def predict(self, rows: Rows, asked: Ints) -> Estimate:
         estimates = [model.predict(rows, asked) for model in self.models]
-        doubts: dict[str, Mask] = {}
-        for reason, holds in (doubt for estimate in estimates for doubt in estimate.doubts.items()):
-            doubts[reason] = doubts[reason] | holds if reason in doubts else holds
+        quality_flags: dict[str, Mask] = {}
+        for reason, holds in (doubt for estimate in estimates for doubt in estimate.quality_flags.items()):
+            quality_flags[reason] = quality_flags[reason] | holds if reason in quality_flags else holds
         values = np.add.reduce([weight * each.values for weight, each in zip(self.weights, estimates, strict=True)])
         flags = [estimate.flags for estimate in estimates if estimate.flags is not None]
-        mean = Estimate(values, doubts, np.dot(self.weights, flags) if flags else None)
+        mean = Estimate(values, quality_flags, np.dot(self.weights, flags) if flags else None)
         return self.guard.checked(mean, rows, asked, self._reach) if self.guard else mean
 
     @cached_property

@@ -32,7 +32,7 @@ class Bundle:
     half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
     correction: Correction | None = None
 
-    def doubt_impossible(self, values: Floats, reasons: Texts) -> None:
+    def flag_impossible(self, values: Floats, reasons: Texts) -> None:
         """Gives a reason to final `values` outside the target's limits, and blanks those that no usual error explains.
 
         Both arrays are changed in place. A target that runs near a limit is often missed by a little, and that

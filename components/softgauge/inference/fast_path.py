@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.rows import REPAIRED, RUN, Rows
-from softgauge.core.sensor import Kind, Layout
+from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
 from softgauge.data.screening import implied_limits
 from softgauge.data.suite import Limit
@@ -39,17 +39,17 @@ class Unusual(Exception):
     pass
 
 
-class Shortcut:
-    def __init__(self, kind: Kind[Settings], layout: Layout, limits: Sequence[Limit]) -> None:
+class FastPath:
+    def __init__(self, kind: Kind[Settings], schema: Schema, limits: Sequence[Limit]) -> None:
         limits = [*limits, *implied_limits(kind, limits)]
-        self._kind, self._layout, self._source = kind, layout, kind.settings.source
-        self._given = tuple(name for name in layout.required[1:] if name not in layout.text)
-        self.columns = Columns([*self._given, *layout.labels, *kind.derived_columns])
-        self._others = ["time", *layout.text, *layout.labels]
+        self._kind, self._schema, self._source = kind, schema, kind.settings.source
+        self._given = tuple(name for name in schema.required[1:] if name not in schema.text)
+        self.columns = Columns([*self._given, *schema.labels, *kind.derived_columns])
+        self._others = ["time", *schema.text, *schema.labels]
         self._last_header: tuple[pd.Index, tuple[dict[str, int], Any]] | None = None
-        self.texts = [*layout.text, REPAIRED]
+        self.texts = [*schema.text, REPAIRED]
 
-        bounds = {name: [-JUNK / 10, JUNK / 10] for name in [*self._given, *layout.labels]}
+        bounds = {name: [-JUNK / 10, JUNK / 10] for name in [*self._given, *schema.labels]}
         ranges = [(limit.column, limit.bounds) for limit in limits if limit.column in bounds and limit.bounds]
         if running := kind.settings.running:
             edges = (running.above, math.inf), (running.below, -math.inf)
@@ -58,14 +58,14 @@ class Shortcut:
         for name, (low, high) in ranges:
             bounds[name] = [max(bounds[name][0], low), min(bounds[name][1], high)]
         self._lows, self._highs = np.reshape(list(bounds.values()), (-1, 2)).T
-        self._listed = [limit for limit in limits if limit.column in layout.known and not limit.bounds]
-        self._on_measures = [limit for limit in limits if limit.column not in {*layout.known, "time"}]
+        self._listed = [limit for limit in limits if limit.column in schema.known and not limit.bounds]
+        self._on_measures = [limit for limit in limits if limit.column not in {*schema.known, "time"}]
         is_wide = self._source.layout in (None, "wide") and not self._source.quality
         self._applies = is_wide and not kind.settings.exclude and all(limit.column != "time" for limit in limits)
         self._places, self._breaks = lru_cache(8)(self._find_places), lru_cache(4096)(self._ask_limit)
 
     def nothing(self) -> LiveRows:
-        none, numbers = np.arange(0), np.empty((0, len(self.columns.names)), self._layout.input_dtype)
+        none, numbers = np.arange(0), np.empty((0, len(self.columns.names)), self._schema.input_dtype)
         return LiveRows(self.columns, none, numbers, dict.fromkeys(self.texts, np.empty(0, object)), none)
 
     def screened(self, given: pd.DataFrame | Sequence[Mapping[str, Any]], recent: Rows) -> LiveRows | None:
@@ -86,9 +86,9 @@ class Shortcut:
 
     def _find_places(self, header: tuple[Any, ...]) -> tuple[dict[str, int], Any]:
         spelt = list(map(str, header))
-        ours = Names(self._layout.known, self._source.columns).translate(spelt)
+        ours = Names(self._schema.known, self._source.columns).translate(spelt)
         places = {name: place for place, name in enumerate(ours)}
-        if len(places) < len(ours) or find(spelt, QUALITY) is not None or not places.keys() >= {*self._layout.required}:
+        if len(places) < len(ours) or find(spelt, QUALITY) is not None or not places.keys() >= {*self._schema.required}:
             raise Unusual
         return places, Columns(ours).places(self._given)
 
@@ -116,16 +116,16 @@ class Shortcut:
         }
 
     def _read(self, cells: Cells) -> LiveRows:
-        layout, (readings, others) = self._layout, cells
-        numbers = np.full((len(readings), len(self.columns.names)), np.nan, layout.input_dtype)
+        schema, (readings, others) = self._schema, cells
+        numbers = np.full((len(readings), len(self.columns.names)), np.nan, schema.input_dtype)
         numbers[:, : readings.shape[1]] = readings
-        for name in (name for name in layout.labels if name in others):
+        for name in (name for name in schema.labels if name in others):
             numbers[:, self.columns.place[name]] = _numbers(
                 [math.nan if cell is None else cell for cell in others[name]]
             )
-        texts = {name: others[name] for name in layout.text} | {REPAIRED: np.full(len(readings), "", object)}
-        for name in layout.text:
-            plain = rf"[0-9]{{{layout.digits[name]}}}" if name in layout.digits else r"[\w:/.-]*\d[\w:/.-]*"
+        texts = {name: others[name] for name in schema.text} | {REPAIRED: np.full(len(readings), "", object)}
+        for name in schema.text:
+            plain = rf"[0-9]{{{schema.digits[name]}}}" if name in schema.digits else r"[\w:/.-]*\d[\w:/.-]*"
             if not all(
                 isinstance(cell, str) and re.fullmatch(plain, cell) for cell in set(map(_hashable, texts[name]))
             ):
@@ -133,7 +133,7 @@ class Shortcut:
         time = np.array([self._nanoseconds(cell) for cell in others["time"]])
         new = LiveRows(self.columns, time, numbers, texts, time[:0])
         if any(
-            (new.column(key) % 1).any() or new.column(key).max() >= 2**31 for key in layout.keys if key not in texts
+            (new.column(key) % 1).any() or new.column(key).max() >= 2**31 for key in schema.keys if key not in texts
         ):
             raise Unusual
         return new
@@ -155,7 +155,7 @@ class Shortcut:
     def _hold_to_limits(self, new: LiveRows) -> None:
         read = new.numbers[:, : len(self._lows)]
         within = (read >= self._lows) & (read <= self._highs)
-        if self._layout.labels:
+        if self._schema.labels:
             within[:, len(self._given) :] |= np.isnan(read[:, len(self._given) :])
         if not within.all() or (self._source.missing and np.isin(read, self._source.missing).any()):
             raise Unusual

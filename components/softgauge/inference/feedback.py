@@ -12,7 +12,7 @@ from softgauge.core.arrays import Floats, Ints
 from softgauge.inference.intervals import Width
 
 
-class Issued(NamedTuple):
+class IssuedForecast(NamedTuple):
     time: int
     values: Sequence[float]
     halves: Sequence[float]
@@ -23,8 +23,8 @@ class ForecastFeedback:
 
     def __init__(self, horizon: int, period_ns: int) -> None:
         self._period_ns, self._widths = period_ns, [Width() for _ in range(horizon)]
-        self._issued: deque[Issued] = deque(maxlen=horizon)
-        self._before_open_period: tuple[int, list[Width], deque[Issued]] | None = None
+        self._issued: deque[IssuedForecast] = deque(maxlen=horizon)
+        self._before_open_period: tuple[int, list[Width], deque[IssuedForecast]] | None = None
 
     def widened(self, times: Ints, values: Floats, halves: Floats, labels: Floats, open_period: int | None) -> Floats:
         """More readings may come for `open_period`, which is then answered again."""
@@ -42,5 +42,5 @@ class ForecastFeedback:
                 if 0 <= step < len(row) and not math.isnan(error := label - issued.values[step]):
                     self._widths[step].learn(abs(error) > issued.halves[step], pending=step + 1)
             widened.append([half * width.factor for half, width in zip(usual, self._widths, strict=True)])
-            self._issued.append(Issued(time, row, widened[-1]))
+            self._issued.append(IssuedForecast(time, row, widened[-1]))
         return np.reshape(widened, halves.shape)

@@ -1,4 +1,4 @@
-"""A registered model in its workspace: held to today's sensor file, and taught by the labels that are stored."""
+"""A registered model in its workspace: held to today's sensor file, and corrected by the labels that are stored."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from softgauge.core.sensor import Kind, Sensor
+from softgauge.core.sensor import Kind, SensorConfig
 from softgauge.core.settings import Settings
 from softgauge.errors import Refused
 from softgauge.inference import storage, stored_rows
@@ -16,7 +16,7 @@ from softgauge.inference.predictor import Given, Predictor
 from softgauge.inference.step_log import StepLog
 from softgauge.inference.stream import Stream
 from softgauge.kinds.sensor_files import read_sensor
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 RESUMED_ROWS, RESUMED_CELLS = 5000, 1_000_000  # of the last steps, on which a stream catches up
 
@@ -25,7 +25,7 @@ class OtherQuantity(Refused):
     """The model does not predict what the sensor's name now stands for."""
 
 
-def require_same_quantity(today: Sensor, trained: Kind[Settings], version: int | None) -> None:
+def require_same_quantity(today: SensorConfig, trained: Kind[Settings], version: int | None) -> None:
     then, now = (f"{kind.quantity} ({kind.settings.kind})" for kind in (trained, today.kind))
     if then != now:
         raise OtherQuantity(
@@ -36,7 +36,12 @@ def require_same_quantity(today: Sensor, trained: Kind[Settings], version: int |
 
 class InService(Predictor):
     def __init__(
-        self, registered: Bundle, version: int | None, workspace: Workspace, sensor: str, fitted_until: pd.Timestamp
+        self,
+        registered: Bundle,
+        version: int | None,
+        workspace: WorkspaceStorage,
+        sensor: str,
+        fitted_until: pd.Timestamp,
     ) -> None:
         if not workspace.sensor_file(sensor).exists():
             raise OtherQuantity(f"{workspace.sensor_file(sensor)} is gone.")
@@ -56,7 +61,7 @@ class InService(Predictor):
         self._stepping_from: LateLabels | None = None
 
     @classmethod
-    def load(cls, folder: Path, version: int | None, workspace: Workspace, sensor: str = "") -> InService:
+    def load(cls, folder: Path, version: int | None, workspace: WorkspaceStorage, sensor: str = "") -> InService:
         # A bundle's reference rows are the last that it was fitted on.
         bundle, times = storage.load(folder).bundle, pd.read_parquet(folder / "reference.parquet", columns=["time"])
         return cls(bundle, version, workspace, sensor or bundle.sensor, times["time"].max())
@@ -78,8 +83,8 @@ class InService(Predictor):
     def resumed_stream(self) -> Stream:
         """As it stood after the last rows that were sent to `/step`."""
         self._recalled = (), None  # the stamp does not cover those rows
-        stream, most = self.stream(), min(RESUMED_ROWS, RESUMED_CELLS // len(self.layout.known))
-        if len(table := self._steps.rows(self.layout, most)):
+        stream, most = self.stream(), min(RESUMED_ROWS, RESUMED_CELLS // len(self.schema.known))
+        if len(table := self._steps.rows(self.schema, most)):
             with suppress(Refused):  # it then starts with no history
                 stream.step(self.inputs(table))
         return stream
@@ -96,14 +101,14 @@ class InService(Predictor):
         """Errors on the training rows are too small to learn from, but their labels show what is plausible."""
         if (late_labels := super().late_labels()) is None:
             return None
-        layout, kind = self.layout, self.bundle.kind
-        table, stream = self.inputs(stored_rows.latest(self._workspace, self._sensor, layout)), self.stream(late_labels)
+        schema, kind = self.schema, self.bundle.kind
+        table, stream = self.inputs(stored_rows.latest(self._workspace, self._sensor, schema)), self.stream(late_labels)
         stream.note_labels(table)
-        table = table[table[layout.readings(table)].notna().any(axis=1)]
+        table = table[table[schema.readings(table)].notna().any(axis=1)]
         if len(table) and (last := table["time"].iloc[-1]) > self._fitted_until:
             table = table[kind.stamps(table["time"]) <= last]  # more readings may come for the last period
             first = int(table["time"].searchsorted(self._fitted_until, side="right"))
-            history = kind.bearing_on_later_rows(table[:first])[0] if first and not layout.keys else first
+            history = kind.bearing_on_later_rows(table[:first])[0] if first and not schema.keys else first
             stream.step(table[history:], self._fitted_until + pd.Timedelta(microseconds=1), final=True)
         late_labels.learn_all()
         return late_labels

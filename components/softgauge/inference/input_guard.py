@@ -1,4 +1,4 @@
-"""Doubts the estimates that rest on inputs unlike those of training, whatever the model."""
+"""Flags the estimates that rest on inputs unlike those of training, whatever the model."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from softgauge.core.settings import Settings
 from softgauge.inference.envelope import Envelope
 
 CELLS_AT_ONCE = 100_000
-OUTSIDE_RANGES = 0.5  # enough to doubt the row itself, though not those that look back on it
+OUTSIDE_RANGES = 0.5  # enough to flag the row itself, though not those that look back on it
 ODD_RESIDUAL = 0.5  # of its limit: too little for an alarm, unless the input is also stuck
 NOISY_RANGES = 0.25
 LEAP_TO_NOISE, JUMP_TO_NOISE = 5, 10
@@ -45,7 +45,7 @@ class InputGuard:
         return cls(kind, Envelope.of(names, readings[known], before))
 
     def checked(self, estimate: Estimate, rows: Rows, asked: Ints, reach: int) -> Estimate:
-        """For a model that reads `reach` rows. Its own doubts come first."""
+        """For a model that reads `reach` rows. Its own quality flags come first."""
         if not (count := len(self.envelope.names)):
             return estimate
         (findings,) = rows.per_row(self, np.arange(len(rows)), lambda new: [self._findings(rows, new)])
@@ -56,11 +56,13 @@ class InputGuard:
             parts = in_parts(asked, CELLS_AT_ONCE // reach)
             worst = [lasting[rows.history.back(part, np.arange(reach))].max(axis=1) for part in parts]
             found = np.maximum(found, np.concatenate(worst))
-        doubts = dict(estimate.doubts)
+        quality_flags = dict(estimate.quality_flags)
         for finding in np.unique(found[found > SOUND]).tolist():
             reason = REASONS[finding // count].format(self.envelope.names[finding % count])
-            doubts[reason] = doubts.get(reason, False) | (found == finding)
-        return Estimate(np.where(found[:, None] >= UNUSABLE * count, np.nan, estimate.values), doubts, estimate.flags)
+            quality_flags[reason] = quality_flags.get(reason, False) | (found == finding)
+        return Estimate(
+            np.where(found[:, None] >= UNUSABLE * count, np.nan, estimate.values), quality_flags, estimate.flags
+        )
 
     def _findings(self, rows: Rows, new: Ints) -> Ints:
         """For each row, its gravest finding times the number of inputs, plus the place of the input to blame."""

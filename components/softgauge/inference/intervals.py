@@ -28,10 +28,10 @@ class Width:
         self.factor = min(max(moved, NARROWEST), WIDEST)
 
 
-def reasons_to_doubt(estimate: Estimate, rows: Rows, asked: Ints) -> Texts:
+def quality_reasons(estimate: Estimate, rows: Rows, asked: Ints) -> Texts:
     """For each asked row, why its estimate is degraded, or ""."""
     reasons: Texts = rows.derived(REPAIRED, lambda: rows.text(REPAIRED))[asked]
-    for reason, holds in reversed(list(estimate.doubts.items())):
+    for reason, holds in reversed(list(estimate.quality_flags.items())):
         reasons[holds] = reason
     return reasons
 

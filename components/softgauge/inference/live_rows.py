@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.arrays import Floats, Ints, Texts
-from softgauge.core.rows import RUN, History, Rows
+from softgauge.core.rows import RUN, Rows, RunIndex
 from softgauge.io.readers.times import utc_times
 
 
@@ -48,8 +48,8 @@ class LiveRows(Rows):
         return numbers.assign(time=utc_times(self.time), **texts, **{RUN: self.run})
 
     @cached_property
-    def history(self) -> History:
-        return History(self.run)
+    def history(self) -> RunIndex:
+        return RunIndex(self.run)
 
     def has(self, name: str) -> bool:
         return name in self.columns.place

@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.rows import STOPPED
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
 from softgauge.inference.answers import Answers, SetAside
 from softgauge.inference.bundle import Bundle
-from softgauge.inference.fast_path import Shortcut
+from softgauge.inference.fast_path import FastPath
 from softgauge.inference.late_labels import LateLabels
 from softgauge.inference.stream import Stream
 from softgauge.io.readers.names import Names
@@ -40,12 +40,12 @@ class Predictor:
         self._stream: Stream | None = None
 
     @cached_property
-    def layout(self) -> Layout:
+    def schema(self) -> Schema:
         """The columns that this model reads, and no others."""
-        layout = self.bundle.kind.layout
-        chosen = [name for name in self.bundle.model.columns if name not in layout.required]
-        labels = layout.labels[:1] if self.bundle.correction else ()
-        return replace(layout, optional=(*layout.optional, *chosen), labels=labels, open_ended=False)
+        schema = self.bundle.kind.schema
+        chosen = [name for name in self.bundle.model.columns if name not in schema.required]
+        labels = schema.labels[:1] if self.bundle.correction else ()
+        return replace(schema, optional=(*schema.optional, *chosen), labels=labels, open_ended=False)
 
     def predict(self, rows: Given) -> pd.DataFrame:
         """One row for each aligned row given, in time order. Columns are found by name."""
@@ -69,16 +69,16 @@ class Predictor:
         return output if since is None else output[output["time"] >= since].reset_index(drop=True)
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.reindex(columns=[*self.layout.known, *[STOPPED] * (STOPPED in table)])
+        return table.reindex(columns=[*self.schema.known, *[STOPPED] * (STOPPED in table)])
 
     def stream(self, late_labels: LateLabels | None = None) -> Stream:
         """A stream with no rows yet, which carries on from `late_labels`."""
         late_labels = late_labels or self.late_labels()
-        return Stream(self.bundle, self.version, self.layout, self._shortcut, late_labels, self.excluded)
+        return Stream(self.bundle, self.version, self.schema, self._fast_path, late_labels, self.excluded)
 
     def late_labels(self) -> LateLabels | None:
         """What a new stream starts from."""
-        return LateLabels(self.bundle.correction) if self.bundle.correction and self.layout.labels else None
+        return LateLabels(self.bundle.correction) if self.bundle.correction and self.schema.labels else None
 
     def answers(self, rows: Given, stream: Stream | None = None, alone: bool = False) -> list[Answers | SetAside]:
         """Without a stream, or with a new one and `alone`, the rows stand by themselves."""
@@ -87,13 +87,13 @@ class Predictor:
             raise Refused("A row has no cells.")
         if (answers := stream.usual_step(given)) is not None:
             return [answers]
-        reader = Reader(self.layout, self.bundle.kind.settings.source, allow_partial=not alone)
+        reader = Reader(self.schema, self.bundle.kind.settings.source, allow_partial=not alone)
         pieces = self.read(given, reader)
-        table = self.inputs(merge(pieces, self.layout))
+        table = self.inputs(merge(pieces, self.schema))
         set_aside = reader.account.lines_set_aside()
         if table.empty and len(set_aside):
             raise Refused(f"No row can be scored: {set_aside['reason'].iloc[0]}.")
-        only_labels = {*self.layout.row_name, *self.layout.labels, *self.layout.text}
+        only_labels = {*self.schema.row_name, *self.schema.labels, *self.schema.text}
         if not alone and all(only_labels.issuperset(piece.columns) for piece in pieces):
             stream.note_labels(table)
             return [stream.unscored(table), *self._unread(set_aside)]
@@ -108,10 +108,10 @@ class Predictor:
         counts = Counter(key for row in rows for key in row)
         if len(counts) * len(rows) <= 2 * counts.total():
             return pd.DataFrame(rows)
-        names = Names(self.layout.known, self.bundle.kind.settings.source.columns)
+        names = Names(self.schema.known, self.bundle.kind.settings.source.columns)
         unwanted = set([key for key, _ in counts.most_common() if not names.knows(str(key))][MOST_OTHER_KEYS:])
         kept = [key for key in counts if key not in unwanted]
-        if len(kept) > 2 * len(self.layout.known) + 2 * MOST_OTHER_KEYS:
+        if len(kept) > 2 * len(self.schema.known) + 2 * MOST_OTHER_KEYS:
             raise Refused("The rows spell the sensor's columns in too many ways.")
         return pd.DataFrame(rows, columns=kept)
 
@@ -121,12 +121,12 @@ class Predictor:
         if not len(reasons):
             return []
         zeros = np.zeros(len(reasons), np.int64)
-        keys = {key: reasons if key in self.layout.text else zeros for key in self.layout.keys}
+        keys = {key: reasons if key in self.schema.text else zeros for key in self.schema.keys}
         return [SetAside(Answers.blank(self.bundle.kind, zeros, keys, reasons, self.version))]
 
     @cached_property
-    def _shortcut(self) -> Shortcut:
-        return Shortcut(self.bundle.kind, self.layout, self.bundle.limits)
+    def _fast_path(self) -> FastPath:
+        return FastPath(self.bundle.kind, self.schema, self.bundle.limits)
 
 
 def _table_or_records(rows: Given) -> pd.DataFrame | Records:

@@ -20,11 +20,11 @@ MARK_EVERY = 100  # rows
 
 def score_pieces(predictor: Predictor, pieces: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
     """An export may be in any order, tag by tag or newest first, so a long one is put on disk and read back by time."""
-    layout = predictor.layout
-    at_once = max(min(CELLS_AT_ONCE // len(layout.known), MOST_ROWS_AT_ONCE), MARK_EVERY)
+    schema = predictor.schema
+    at_once = max(min(CELLS_AT_ONCE // len(schema.known), MOST_ROWS_AT_ONCE), MARK_EVERY)
     pieces = (piece.iloc[start : start + at_once] for piece in pieces for start in range(0, len(piece), at_once))
     if len(first := list(islice(pieces, 2))) < 2:
-        yield from (predictor.score(partitions.merge([piece], layout)) for piece in first)
+        yield from (predictor.score(partitions.merge([piece], schema)) for piece in first)
         return
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as writer:
         draft, marks = partitions.Draft(Path(folder), writer), []
@@ -36,6 +36,6 @@ def score_pieces(predictor: Predictor, pieces: Iterator[pd.DataFrame]) -> Iterat
         stream, tick = predictor.stream(), pd.Timedelta(microseconds=1)
         bounds: list[pd.Timestamp | None] = [None, *utc_times(edges), None]
         for after, until in pairwise(bounds):
-            table = partitions.load(draft.written(), layout, after and after + tick, until)
+            table = partitions.load(draft.written(), schema, after and after + tick, until)
             if len(table):
                 yield from (answers.frame() for answers in stream.step(predictor.inputs(table)))

@@ -21,7 +21,7 @@ from filelock import FileLock
 from pydantic_core import from_json, to_json
 
 from softgauge.core.rows import STOPPED, nanoseconds
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
 from softgauge.inference.answers import Answers, SetAside
@@ -32,7 +32,7 @@ from softgauge.io.readers.names import Names
 from softgauge.io.readers.reading import Reader
 from softgauge.io.readers.times import utc_times
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 FILE_BYTES = 16 << 20  # of rows. The file before the one that is being written is kept too
 MOST_LABELS = 200_000  # that are read for scoring
@@ -41,7 +41,7 @@ Row = dict[str, Any]
 
 
 class StepLog:
-    def __init__(self, workspace: Workspace, sensor: str) -> None:
+    def __init__(self, workspace: WorkspaceStorage, sensor: str) -> None:
         self._folder = workspace.served(sensor) / "stream"
         self.labels_file = self._folder / "labels.jsonl"
         self._waiting_file = self._folder / "waiting.jsonl"
@@ -50,46 +50,46 @@ class StepLog:
 
     def append(self, predictor: Predictor, rows: Records, answered: Sequence[Answers | SetAside]) -> None:
         """Columns that this model does not read are kept too: the next one may."""
-        layout, labels = predictor.layout, predictor.bundle.kind.layout.labels
+        schema, labels = predictor.schema, predictor.bundle.kind.schema.labels
         scored = [part for part in answered if isinstance(part, Answers) and len(part.time) and part.reasons[0] != LATE]
         if scored and scored[0].as_given:
             kept = read = self._renamed(predictor, rows, scored[0])
         else:
             read, kept = _reread(predictor, rows, scored)
-        if layout.labels:
-            label = layout.labels[0]
-            names = [*layout.row_name, label]
+        if schema.labels:
+            label = schema.labels[0]
+            names = [*schema.row_name, label]
             if known := [{name: row[name] for name in names} for row in read if pd.notna(row.get(label))]:
                 with self._labels_lock():
                     _append(self.labels_file, known)
         if kept:
             self._append_rows([row | dict.fromkeys(labels) for row in kept])
 
-    def rows(self, layout: Layout, most: int) -> pd.DataFrame:
+    def rows(self, schema: Schema, most: int) -> pd.DataFrame:
         lines = chain.from_iterable(map(reversed, map(_lines, reversed(self._rows_files()))))
-        return _table(list(islice(_without_misdated(_parsed(lines)), most))[::-1], layout)
+        return _table(list(islice(_without_misdated(_parsed(lines)), most))[::-1], schema)
 
-    def with_labels(self, layout: Layout, ingested: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+    def with_labels(self, schema: Schema, ingested: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """The `ingested` table with the labels that were sent, the latest word on each standing."""
         # These first: an ingest may be moving them.
         sent, waiting = (
-            _labels(_lines(file)[-MOST_LABELS:], layout) for file in (self.labels_file, self._waiting_file)
+            _labels(_lines(file)[-MOST_LABELS:], schema) for file in (self.labels_file, self._waiting_file)
         )
-        return merge([waiting, ingested(), sent], layout)
+        return merge([waiting, ingested(), sent], schema)
 
     @contextmanager
-    def handing_over_labels(self, layout: Layout, until: pd.Timestamp) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    def handing_over_labels(self, schema: Schema, until: pd.Timestamp) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """The waiting and the newly sent labels up to `until`. They are dropped once the caller has stored them."""
         if not self._folder.is_dir():
-            yield _labels([], layout), _labels([], layout)
+            yield _labels([], schema), _labels([], schema)
             return
         with self._labels_lock():
             waiting, sent = _lines(self._waiting_file), _lines(self.labels_file)
 
         def is_due(line: bytes) -> bool:
-            return all(layout.labels[0] in row and row["time"] <= until.value for row in _parsed([line]))
+            return all(schema.labels[0] in row and row["time"] <= until.value for row in _parsed([line]))
 
-        yield _labels([*filter(is_due, waiting)], layout), _labels([*filter(is_due, sent)], layout)
+        yield _labels([*filter(is_due, waiting)], schema), _labels([*filter(is_due, sent)], schema)
         if sent or any(map(is_due, waiting)):
             with self._labels_lock():
                 _rewrite(self._waiting_file, [*filterfalse(is_due, [*waiting, *sent])])
@@ -101,7 +101,7 @@ class StepLog:
 
     def _renamed(self, predictor: Predictor, rows: Records, answers: Answers) -> list[Row]:
         if self._translated[0] != (key := (predictor, *rows[0])):
-            names = Names(predictor.layout.known, predictor.bundle.kind.settings.source.columns)
+            names = Names(predictor.schema.known, predictor.bundle.kind.settings.source.columns)
             self._translated = key, names.translate(list(rows[0]))
         return [
             dict(zip(self._translated[1], row.values(), strict=True), time=time)
@@ -124,16 +124,16 @@ class StepLog:
 
 def _reread(predictor: Predictor, rows: Records, scored: Sequence[Answers]) -> tuple[list[Row], list[Row]]:
     """All the rows, and those that were not late."""
-    kind, layout = predictor.bundle.kind, predictor.layout
+    kind, schema = predictor.bundle.kind, predictor.schema
     try:
         pieces = predictor.read(
-            rows, Reader(replace(layout, open_ended=True), kind.settings.source, allow_partial=True)
+            rows, Reader(replace(schema, open_ended=True), kind.settings.source, allow_partial=True)
         )
     except Refused:  # for a column that this model does not read
-        pieces = predictor.read(rows, Reader(layout, kind.settings.source, allow_partial=True))
-    table = merge(pieces, layout)
+        pieces = predictor.read(rows, Reader(schema, kind.settings.source, allow_partial=True))
+    table = merge(pieces, schema)
     names = {name for part in scored for name in zip(part.time, *part.keys.values(), strict=True)}
-    own = zip(nanoseconds(kind.stamps(table["time"])), *(table[key] for key in layout.keys), strict=True)
+    own = zip(nanoseconds(kind.stamps(table["time"])), *(table[key] for key in schema.keys), strict=True)
     read: list[Row] = table.assign(time=nanoseconds(table["time"])).to_dict("records")  # type: ignore[assignment]
     return read, [row for row, name in zip(read, own, strict=True) if name in names]
 
@@ -152,9 +152,9 @@ def _rewrite(file: Path, lines: list[bytes]) -> None:
         draft.write_bytes(b"\n".join(lines))
 
 
-def _labels(lines: list[bytes], layout: Layout) -> pd.DataFrame:
-    table = _table(list(_parsed(lines)), layout)
-    return table[[*layout.row_name, *layout.labels]].dropna(subset=list(layout.labels[:1]))
+def _labels(lines: list[bytes], schema: Schema) -> pd.DataFrame:
+    table = _table(list(_parsed(lines)), schema)
+    return table[[*schema.row_name, *schema.labels]].dropna(subset=list(schema.labels[:1]))
 
 
 def _lines(file: Path) -> list[bytes]:
@@ -178,23 +178,23 @@ def _without_misdated(newest_first: Iterator[Row]) -> Iterator[Row]:
             yield row
 
 
-def _table(rows: list[Row], layout: Layout) -> pd.DataFrame:
+def _table(rows: list[Row], schema: Schema) -> pd.DataFrame:
     """A column that the model of the time did not read is still spelt as it was sent."""
-    names, wanted = Names(layout.known, {}), {*layout.known, STOPPED}
+    names, wanted = Names(schema.known, {}), {*schema.known, STOPPED}
     ours = cache(lambda header: names.translate(header, remember=False))
     named = [
         {name: cell for name, cell in zip(ours(tuple(row)), row.values(), strict=True) if name in wanted}
         for row in rows
     ]
     table = pd.DataFrame(named)
-    if not set(layout.row_name) <= set(table):  # nothing, or another kind's
-        return merge([], layout)
-    table = table.dropna(subset=layout.row_name)
-    types = dict.fromkeys(layout.inputs, layout.input_dtype) | dict.fromkeys(layout.keys, "int64")
+    if not set(schema.row_name) <= set(table):  # nothing, or another kind's
+        return merge([], schema)
+    table = table.dropna(subset=schema.row_name)
+    types = dict.fromkeys(schema.inputs, schema.input_dtype) | dict.fromkeys(schema.keys, "int64")
     columns = {
         name: cells.astype("str")
-        if name in layout.text
+        if name in schema.text
         else pd.to_numeric(cells, errors="coerce").astype(np.dtype(types.get(str(name), "float64")))
         for name, cells in table.drop(columns="time").items()
     }
-    return merge([pd.DataFrame({"time": utc_times(table["time"].to_numpy(np.int64)), **columns}, table.index)], layout)
+    return merge([pd.DataFrame({"time": utc_times(table["time"].to_numpy(np.int64)), **columns}, table.index)], schema)

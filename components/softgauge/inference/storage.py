@@ -59,7 +59,7 @@ def fault_in_fresh_process(folder: Path) -> str | None:
 def _as_guarded(bundle: Bundle, rows: pd.DataFrame, expected: Floats, found: Floats) -> Floats:
     """A reference of format 1 may hold impossible answers, and answers to wild readings. Neither is given any more."""
     kind, expected = bundle.kind, expected.copy()
-    bundle.doubt_impossible(expected, np.full(len(expected), "", object))
+    bundle.flag_impossible(expected, np.full(len(expected), "", object))
     wrong = kind.wild(rows).any(axis=1)
     for limit in implied_limits(kind, bundle.limits):
         wrong |= limit.broken_by(rows[limit.column])

@@ -5,39 +5,41 @@ from pathlib import Path
 
 import pandas as pd
 
-from softgauge.core.sensor import Kind, Layout
+from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
 from softgauge.data import partitions
 from softgauge.inference.step_log import StepLog
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 MOST_ROWS, MOST_CELLS = 100_000, 3_000_000  # the newest, from which a model's state is rebuilt
 
 Stamp = tuple[object, ...]
 
 
-def stamp(workspace: Workspace, sensor: str, *others: Path) -> Stamp:
+def stamp(workspace: WorkspaceStorage, sensor: str, *others: Path) -> Stamp:
     """Changes with the sensor file, the ingested rows and `others`, and is cheap enough for every request."""
     return tuple(map(_changed, (workspace.sensor_file(sensor), workspace.data / sensor, *others)))
 
 
-def labels(workspace: Workspace, sensor: str, kind: Kind[Settings], since: pd.Timestamp | None = None) -> pd.DataFrame:
+def labels(
+    workspace: WorkspaceStorage, sensor: str, kind: Kind[Settings], since: pd.Timestamp | None = None
+) -> pd.DataFrame:
     """Row names and labels, at their own times."""
-    layout, columns = kind.layout, [*kind.layout.row_name, *kind.layout.labels[:1]]
+    schema, columns = kind.schema, [*kind.schema.row_name, *kind.schema.labels[:1]]
     table = StepLog(workspace, sensor).with_labels(
-        layout, lambda: partitions.load(partitions.partitions(workspace, sensor), layout, since)[columns]
+        schema, lambda: partitions.load(partitions.partitions(workspace, sensor), schema, since)[columns]
     )
     table = table[columns].dropna()
     return (table if since is None else table[table["time"] >= since]).reset_index(drop=True)
 
 
-def latest(workspace: Workspace, sensor: str, layout: Layout) -> pd.DataFrame:
+def latest(workspace: WorkspaceStorage, sensor: str, schema: Schema) -> pd.DataFrame:
     """The newest rows with their labels. Where a reading was both sent and ingested, the ingested one stands."""
-    most, steps = min(MOST_ROWS, MOST_CELLS // len(layout.known)), StepLog(workspace, sensor)
+    most, steps = min(MOST_ROWS, MOST_CELLS // len(schema.known)), StepLog(workspace, sensor)
     table = steps.with_labels(
-        layout, lambda: partitions.load_latest(partitions.partitions(workspace, sensor), layout, most)
+        schema, lambda: partitions.load_latest(partitions.partitions(workspace, sensor), schema, most)
     )
-    return partitions.merge([steps.rows(layout, most), table], layout)
+    return partitions.merge([steps.rows(schema, most), table], schema)
 
 
 def _changed(path: Path) -> tuple[int, int, int] | None:

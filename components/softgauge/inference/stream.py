@@ -9,15 +9,15 @@ import pandas as pd
 
 from softgauge.core.arrays import Floats, Ints, Texts
 from softgauge.core.rows import SET_ASIDE, Rows, nanoseconds
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.data.screening import screen
 from softgauge.inference.answers import Answers
 from softgauge.inference.bundle import Bundle
-from softgauge.inference.fast_path import Shortcut
+from softgauge.inference.fast_path import FastPath
 from softgauge.inference.feedback import ForecastFeedback
-from softgauge.inference.intervals import reasons_to_doubt
+from softgauge.inference.intervals import quality_reasons
 from softgauge.inference.late_labels import LateLabels, Name
-from softgauge.inference.stream_buffer import Past
+from softgauge.inference.stream_buffer import StreamBuffer
 
 LATE = "the row is not later than those already scored; a label on it is still used"
 
@@ -27,31 +27,31 @@ class Stream:
         self,
         bundle: Bundle,
         version: int | None,
-        layout: Layout,
-        shortcut: Shortcut,
+        schema: Schema,
+        fast_path: FastPath,
         late_labels: LateLabels | None,
         excluded: Sequence[tuple[pd.Timestamp, pd.Timestamp]],
     ) -> None:
         """Labels from the `excluded` periods teach nothing."""
         self.late_labels = late_labels
-        self._bundle, self._version, self._layout, self._shortcut = bundle, version, layout, shortcut
+        self._bundle, self._version, self._schema, self._fast_path = bundle, version, schema, fast_path
         self._kind = kind = bundle.kind
         widths = bundle.half_widths or dict.fromkeys(("ok", "degraded"), [np.nan] * len(kind.output_suffixes))
         self._widths = np.array([widths["ok"], widths["degraded"]])
-        self._past, self._tally = Past(kind, self._layout, self._shortcut), kind.tally()
+        self._buffer, self._tally = StreamBuffer(kind, self._schema, self._fast_path), kind.tally()
         is_forecast = kind.own_label and bundle.half_widths
         self._feedback = ForecastFeedback(len(kind.output_suffixes), kind.period_ns) if is_forecast else None
         self._excluded = [(start.value, end.value) for start, end in excluded]
 
     def usual_step(self, given: pd.DataFrame | Sequence[Mapping[str, Any]]) -> Answers | None:
-        """None, with nothing changed, unless the rows can take the shortcut."""
-        past = self._past
-        new = self._shortcut.screened(given, past.recent) if past.is_calm else None
-        if new is None or past.late(new).any() or past.is_ahead_of(new):
+        """None, with nothing changed, unless the rows can take the fast path."""
+        buffer = self._buffer
+        new = self._fast_path.screened(given, buffer.recent) if buffer.is_calm else None
+        if new is None or buffer.late(new).any() or buffer.is_ahead_of(new):
             return None
-        rows, keys = past.extend(new), self._keys(new)
+        rows, keys = buffer.extend(new), self._keys(new)
         if self.late_labels:
-            self._note(_names(new.time, keys), new.time, new.column(self._layout.labels[0]))
+            self._note(_names(new.time, keys), new.time, new.column(self._schema.labels[0]))
         labels = new.column(self._kind.own_label) if self._kind.own_label else None
         everywhere = np.arange(len(new))
         answers = self._answer(
@@ -64,25 +64,25 @@ class Stream:
         """`table` has been read. Rows before `since` get no answer. After a `final` step, nothing is remembered."""
         given = Rows(table)
         self.note_labels(table)
-        if self._past.is_ahead_of(given):
-            self._past.drop_future()
-        if (late := self._past.late(given)).any():
-            self._past.drop_misdated(Rows(table[late]))
-            late = self._past.late(given)
+        if self._buffer.is_ahead_of(given):
+            self._buffer.drop_future()
+        if (late := self._buffer.late(given)).any():
+            self._buffer.drop_misdated(Rows(table[late]))
+            late = self._buffer.late(given)
         answers = [self.unscored(table[late])] if late.any() else []
         if answers and late.all():
             return answers
         if len(given):
-            self._past.close_period_before(int(given.time[~late][0]))
-        table = self._past.joined(table[~late] if answers else table)
+            self._buffer.close_period_before(int(given.time[~late][0]))
+        table = self._buffer.joined(table[~late] if answers else table)
         screened = screen(self._kind, table, self._bundle.limits, judge_labels=False)
         aligned, rows, usable = Rows(screened.table), screened.rows(), screened.usable.to_numpy()
         keys = self._keys(aligned)
-        wanted = ~self._past.late(aligned)
+        wanted = ~self._buffer.late(aligned)
         if since is not None:
             wanted &= aligned.time >= since.value
         if not final:
-            self._past.replace(table, screened, rows)
+            self._buffer.replace(table, screened, rows)
 
         label = self._kind.own_label
         labels = screened.table[label].where(usable).to_numpy(dtype=float)[wanted] if label else None
@@ -97,8 +97,8 @@ class Stream:
         """Whether their rows have been scored, are about to be, or never will."""
         if self.late_labels is None:
             return
-        label = self._layout.labels[0]
-        table = table.loc[table[label].notna(), [*self._layout.row_name, label]]
+        label = self._schema.labels[0]
+        table = table.loc[table[label].notna(), [*self._schema.row_name, label]]
         for limit in (limit for limit in self._bundle.limits if limit.column == label):
             table = table[~limit.broken_by(table[label])]
         rows = Rows(table)
@@ -107,7 +107,7 @@ class Stream:
 
     def unscored(self, table: pd.DataFrame) -> Answers:
         """For rows that are late, or hold only a label."""
-        names = self._layout.row_name
+        names = self._schema.row_name
         rows = Rows(table[names].assign(time=self._kind.stamps(table["time"])).drop_duplicates().sort_values(names))
         return Answers.blank(self._kind, rows.time, self._keys(rows), np.full(len(rows), LATE, object), self._version)
 
@@ -123,8 +123,8 @@ class Stream:
         return bool(self._feedback or self.late_labels)
 
     def _keys(self, rows: Rows) -> dict[str, np.ndarray]:
-        layout = self._layout
-        return {key: rows.text(key) if key in layout.text else rows.column(key).astype(np.int64) for key in layout.keys}
+        schema = self._schema
+        return {key: rows.text(key) if key in schema.text else rows.column(key).astype(np.int64) for key in schema.keys}
 
     def _answer(
         self,
@@ -141,7 +141,7 @@ class Stream:
         values, flags = np.full((len(time), self._widths.shape[1]), np.nan), np.full(len(time), np.nan)
         if len(asked):
             estimate = self._bundle.model.predict(rows, asked)
-            values[places], reasons[places] = estimate.values, reasons_to_doubt(estimate, rows, asked)
+            values[places], reasons[places] = estimate.values, quality_reasons(estimate, rows, asked)
             if estimate.flags is not None:
                 flags[places] = estimate.flags
         if not np.isfinite(values).all():
@@ -152,8 +152,8 @@ class Stream:
         if self.late_labels:
             values, halves = self.late_labels.answer(_names(time, keys), values, halves, reasons == "")
         elif self._feedback and labels is not None:
-            halves = self._feedback.widened(time, values, halves, labels, self._past.open_period)
-        self._bundle.doubt_impossible(values, reasons)
+            halves = self._feedback.widened(time, values, halves, labels, self._buffer.open_period)
+        self._bundle.flag_impossible(values, reasons)
         extras = {kind.flag_column: flags} if kind.flag_column else {}
         if self._tally is not None:
             extras |= self._tally(time, keys, values, reasons)

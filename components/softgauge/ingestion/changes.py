@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.data import partitions
 from softgauge.data.partitions import Draft, Partition
 from softgauge.ingestion.journal import Change, Export, Journal
@@ -16,21 +16,21 @@ from softgauge.ingestion.journal import Change, Export, Journal
 SHOWN_VALUES = 20
 
 
-class Comparison:
+class TableDiff:
     """Some rows beside what a table holds for them. The frames of cells leave out the columns that name a row."""
 
-    def __init__(self, rows: pd.DataFrame, table: pd.DataFrame, layout: Layout) -> None:
-        self.rows, self.table, self.layout = rows, table, layout
-        self.values = rows.drop(columns=layout.row_name)
-        self.is_new = pd.Series(partitions.places(table, rows, layout) < 0, index=rows.index)
+    def __init__(self, rows: pd.DataFrame, table: pd.DataFrame, schema: Schema) -> None:
+        self.rows, self.table, self.schema = rows, table, schema
+        self.values = rows.drop(columns=schema.row_name)
+        self.is_new = pd.Series(partitions.places(table, rows, schema) < 0, index=rows.index)
 
     @classmethod
-    def with_stored(cls, rows: pd.DataFrame, stored: Sequence[Partition], layout: Layout) -> Comparison:
-        return cls(rows, partitions.load(stored, layout, rows["time"].iloc[0], rows["time"].iloc[-1]), layout)
+    def with_stored(cls, rows: pd.DataFrame, stored: Sequence[Partition], schema: Schema) -> TableDiff:
+        return cls(rows, partitions.load(stored, schema, rows["time"].iloc[0], rows["time"].iloc[-1]), schema)
 
     @cached_property
     def old(self) -> pd.DataFrame:
-        return partitions.cells_at(self.table, self.rows, self.layout)
+        return partitions.cells_at(self.table, self.rows, self.schema)
 
     @cached_property
     def differs(self) -> pd.DataFrame:
@@ -46,12 +46,12 @@ class Comparison:
 
     def only(self, cells: pd.DataFrame) -> pd.DataFrame:
         """The rows that have any of these cells, blank in all others."""
-        return self.rows[self.layout.row_name].join(self.values.where(cells))[cells.any(axis=1)]
+        return self.rows[self.schema.row_name].join(self.values.where(cells))[cells.any(axis=1)]
 
-    def without(self, cells: pd.DataFrame) -> Comparison:
+    def without(self, cells: pd.DataFrame) -> TableDiff:
         left = self.values.mask(cells)
-        rows = self.rows[self.layout.row_name].join(left)[left.notna().any(axis=1) | ~cells.any(axis=1)]
-        return Comparison(rows, self.table, self.layout)
+        rows = self.rows[self.schema.row_name].join(left)[left.notna().any(axis=1) | ~cells.any(axis=1)]
+        return TableDiff(rows, self.table, self.schema)
 
     def examples(self, cells: pd.DataFrame, most: int) -> list[Change]:
         def plain(value: object) -> float | str | None:
@@ -85,7 +85,7 @@ class Tally:
     values_held: int = 0
     held: list[Change] = field(default_factory=list)
 
-    def store(self, incoming: Comparison, held: pd.DataFrame | None, draft: Draft) -> pd.DataFrame:
+    def store(self, incoming: TableDiff, held: pd.DataFrame | None, draft: Draft) -> pd.DataFrame:
         """Puts each value in the draft as new, repeated or held back. Returns the rows that change the table."""
         if held is not None and held.any(axis=None):
             self.values_held += int(held.sum().sum())
@@ -100,7 +100,7 @@ class Tally:
             self.replaced += _by_column(incoming.replaces)
             self.changes += incoming.examples(incoming.replaces, SHOWN_VALUES - len(self.changes))
         if not is_news.all():
-            repeated = rows[incoming.layout.row_name].join(incoming.values.notna())[~is_news]
+            repeated = rows[incoming.schema.row_name].join(incoming.values.notna())[~is_news]
             draft.add(repeated, partitions.REPEATED)
             rows = rows[is_news]
         if len(rows):
@@ -137,7 +137,7 @@ class Precedence:
         self._by_hand = [part for part in journal.stored if part.owner in by_hand]
         self._withdrawn = [part for part in journal.stored if part.role == partitions.WITHDRAWN]
 
-    def overruled(self, incoming: Comparison) -> pd.DataFrame | None:
+    def overruled(self, incoming: TableDiff) -> pd.DataFrame | None:
         """None where nothing can be, which spares a large first ingest the work."""
         if incoming.table.empty and not self._undone and not self._withdrawn:
             return None
@@ -147,7 +147,7 @@ class Precedence:
         held |= self._ever_given(self._withdrawn, incoming, incoming.differs)
         if self._unattended and (unknown := overrules & ~was_given).any(axis=None):
             # A lab may send its whole sheet under a new name each day, with the value that a person has corrected.
-            corrected = Comparison.with_stored(incoming.rows, self._by_hand, incoming.layout).old.eq(incoming.old)
+            corrected = TableDiff.with_stored(incoming.rows, self._by_hand, incoming.schema).old.eq(incoming.old)
             held |= self._ever_given(self._journal.stored, incoming, unknown & (corrected | fills))
 
         outdated = self._last_given(self._newer, incoming, overrules & ~held)[0]
@@ -163,7 +163,7 @@ class Precedence:
         )
 
     def _last_given(
-        self, parts: Sequence[Partition], incoming: Comparison, cells: pd.DataFrame
+        self, parts: Sequence[Partition], incoming: TableDiff, cells: pd.DataFrame
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Which of these cells the parts gave, and which they last gave the incoming value."""
         given, same = cells & False, cells & False
@@ -175,17 +175,17 @@ class Precedence:
             same |= open_cells & values.eq(incoming.values)
         return given, same
 
-    def _ever_given(self, parts: Sequence[Partition], incoming: Comparison, cells: pd.DataFrame) -> pd.DataFrame:
+    def _ever_given(self, parts: Sequence[Partition], incoming: TableDiff, cells: pd.DataFrame) -> pd.DataFrame:
         same = cells & False
         for part in self._reaching(parts, incoming, cells):
             same |= cells & self._values(part, incoming, cells).eq(incoming.values)
         return same
 
-    def _reaching(self, parts: Sequence[Partition], incoming: Comparison, cells: pd.DataFrame) -> list[Partition]:
+    def _reaching(self, parts: Sequence[Partition], incoming: TableDiff, cells: pd.DataFrame) -> list[Partition]:
         times = incoming.rows["time"][cells.any(axis=1)]
         return partitions.overlapping(parts, times.iloc[0], times.iloc[-1]) if len(times) else []
 
-    def _values(self, part: Partition, incoming: Comparison, cells: pd.DataFrame) -> pd.DataFrame:
+    def _values(self, part: Partition, incoming: TableDiff, cells: pd.DataFrame) -> pd.DataFrame:
         times = incoming.rows["time"][cells.any(axis=1)]
-        given = self._journal.given(part, incoming.layout, times.iloc[0], times.iloc[-1])
-        return partitions.cells_at(given, incoming.rows, incoming.layout)
+        given = self._journal.given(part, incoming.schema, times.iloc[0], times.iloc[-1])
+        return partitions.cells_at(given, incoming.rows, incoming.schema)

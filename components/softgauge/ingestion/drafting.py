@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.rules import SENTINELS
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source, duration
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused, name_some, suggest
@@ -32,16 +32,16 @@ Line = tuple[str, Any, str]  # key, value and comment
 
 def draft(kind: str, export: Path, source: Source, target: str | None = None) -> str:
     if kind in {"stockline", "loading"}:
-        layout = build_kind({"kind": kind}).layout
-        layout = replace(layout, inputs=(), open_ended=True) if kind == "stockline" else layout
+        schema = build_kind({"kind": kind}).schema
+        schema = replace(schema, inputs=(), open_ended=True) if kind == "stockline" else schema
     else:
         build_kind({"kind": kind} | ({} if kind == "btp" else {"period": "1min", "target": "y"}))
-        layout = Layout(inputs=(), open_ended=True)
-    reader = Reader(layout, source)
+        schema = Schema(inputs=(), open_ended=True)
+    reader = Reader(schema, source)
     pieces = list(islice(reader.file(export), PIECES))
     if not pieces:
         raise Refused(f"{export} has no usable rows.")
-    table = merge(pieces, layout)
+    table = merge(pieces, schema)
     table = table[list(dict.fromkeys([*pieces[0].columns, *table.columns]))]  # the export's order hints at its target
     numbers = table.select_dtypes("number").filter(regex="^[^~]").dropna(axis=1, how="all")
 

@@ -13,13 +13,13 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.data.partitions import partitions
 from softgauge.errors import Refused
 from softgauge.ingestion.journal import Journal
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +38,14 @@ class Seen(BaseModel):
 _SEEN = TypeAdapter(dict[str, Seen])
 
 
-def waiting(workspace: Workspace, sensor: str) -> list[Path]:
+def waiting(workspace: WorkspaceStorage, sensor: str) -> list[Path]:
     """Oldest first, so that a later export's corrections win."""
     found = (file for file in workspace.inbox(sensor).glob("*") if file.is_file())
     kept = (file for file in found if not file.name.startswith((".", "~")) and file.suffix.lower() not in _TEMPORARY)
     return sorted(kept, key=lambda file: (_stamp(file)[1], file.name))
 
 
-def has_data(workspace: Workspace, sensor: str) -> bool:
+def has_data(workspace: WorkspaceStorage, sensor: str) -> bool:
     """Stored, in the inbox, or to be pulled."""
     with suppress(Refused):  # the run itself reports a broken sensor file
         if read_sensor(workspace, sensor).settings.influxdb:
@@ -53,7 +53,7 @@ def has_data(workspace: Workspace, sensor: str) -> bool:
     return bool(partitions(workspace, sensor) or waiting(workspace, sensor))
 
 
-def refusals(workspace: Workspace, sensor: str) -> list[str]:
+def refusals(workspace: WorkspaceStorage, sensor: str) -> list[str]:
     """Of files that are still there, and that nobody has ingested by hand since."""
     present = {file.name for file in waiting(workspace, sensor)}
     refused = {name: seen for name, seen in _read_seen(workspace, sensor).items() if seen.refusal and name in present}
@@ -66,7 +66,7 @@ def refusals(workspace: Workspace, sensor: str) -> list[str]:
     return [seen.refusal for seen in refused.values() if seen.refusal]
 
 
-def collect(workspace: Workspace, sensor: Sensor) -> list[str]:
+def collect(workspace: WorkspaceStorage, sensor: SensorConfig) -> list[str]:
     """Returns any new refusals. A refused file holds up no other, and is tried again each time."""
     from softgauge.ingestion.ingest import Arrival, ingest
 
@@ -100,9 +100,9 @@ def _was_read(file: Path, last: Seen) -> bool:
     return last.stamp == _stamp(file) and (last.refusal is None or last.read_for is not None)
 
 
-def _columns(sensor: Sensor) -> str:
-    layout = sensor.kind.layout
-    described = sorted(layout.known), layout.open_ended, sorted(sensor.settings.source.columns.items())
+def _columns(sensor: SensorConfig) -> str:
+    schema = sensor.kind.schema
+    described = sorted(schema.known), schema.open_ended, sorted(sensor.settings.source.columns.items())
     return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
 
 
@@ -149,10 +149,10 @@ def _stamp(file: Path) -> tuple[int, int]:
     return 0, 0
 
 
-def _seen_file(workspace: Workspace, sensor: str) -> Path:
+def _seen_file(workspace: WorkspaceStorage, sensor: str) -> Path:
     return workspace.state("inbox") / f"{sensor}.json"
 
 
-def _read_seen(workspace: Workspace, sensor: str) -> dict[str, Seen]:
+def _read_seen(workspace: WorkspaceStorage, sensor: str) -> dict[str, Seen]:
     file = _seen_file(workspace, sensor)
     return _SEEN.validate_json(file.read_bytes()) if file.exists() else {}

@@ -12,21 +12,21 @@ from urllib.parse import urlsplit
 
 import pandas as pd
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.core.settings import InfluxDb, duration
 from softgauge.data import partitions, snapshots
 from softgauge.errors import Fault, Refused
 from softgauge.ingestion.ingest import Arrival, Ingested, ingest
 from softgauge.ingestion.journal import Journal
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 TIMEOUT_SECONDS = 120
 
 
 def pull(
-    workspace: Workspace,
-    sensor: Sensor,
+    workspace: WorkspaceStorage,
+    sensor: SensorConfig,
     dry_run: bool = False,
     since: pd.Timestamp | None = None,
     arrival: Arrival = Arrival(),  # noqa: B008  It is frozen.
@@ -54,7 +54,7 @@ def pull(
     return done
 
 
-def _resume_at(journal: Journal, sensor: Sensor, server: InfluxDb, name: str) -> pd.Timestamp | None:
+def _resume_at(journal: Journal, sensor: SensorConfig, server: InfluxDb, name: str) -> pd.Timestamp | None:
     """Early enough for the values that had not reached the server at the last pull: a label takes its delay."""
     start = sensor.settings.instant(server.start) if server.start else None
     if not journal.stored:

@@ -10,19 +10,19 @@ from pathlib import Path
 import pandas as pd
 from pydantic import BaseModel
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.core.settings import Source
 from softgauge.data import partitions, snapshots
 from softgauge.data.partitions import Draft
 from softgauge.errors import Refused, name_some
 from softgauge.ingestion import ingest_checks
-from softgauge.ingestion.changes import SHOWN_VALUES, Comparison, Precedence, Tally
+from softgauge.ingestion.changes import SHOWN_VALUES, Precedence, TableDiff, Tally
 from softgauge.ingestion.journal import Change, Disagreement, Export, Journal, Record
 from softgauge.io.readers.columns import Account
 from softgauge.io.readers.files import explained
 from softgauge.io.readers.reading import Reader
 from softgauge.io.writing import write_table
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 SHOWN_WORDS = 20
 
@@ -93,7 +93,7 @@ def _shown(changes: Sequence[Change]) -> list[str]:
     return [f"  {each.time:%F %T} UTC  {each.column}: {each.old} -> {each.new}" for each in changes[:10]]
 
 
-def name_of(workspace: Workspace, file: Path) -> str:
+def name_of(workspace: WorkspaceStorage, file: Path) -> str:
     path, root = file.absolute().parent.resolve() / file.name, workspace.root.resolve()
     if path.parent.parent == workspace.inbox("").resolve():  # which may be a link to a share
         return f"inbox/{path.parent.name}/{path.name}"
@@ -106,8 +106,8 @@ def digest_of(file: Path) -> str:
 
 
 def ingest(
-    workspace: Workspace,
-    sensor: Sensor,
+    workspace: WorkspaceStorage,
+    sensor: SensorConfig,
     files: Sequence[Path],
     dry_run: bool = False,
     source: Source | None = None,
@@ -151,7 +151,13 @@ class _Reading:
     """One ingest's files, on their way into its draft."""
 
     def __init__(
-        self, workspace: Workspace, sensor: Sensor, source: Source, arrival: Arrival, journal: Journal, draft: Draft
+        self,
+        workspace: WorkspaceStorage,
+        sensor: SensorConfig,
+        source: Source,
+        arrival: Arrival,
+        journal: Journal,
+        draft: Draft,
     ) -> None:
         self._workspace, self._sensor, self._source = workspace, sensor, source
         self._arrival, self._journal, self._draft = arrival, journal, draft
@@ -160,17 +166,17 @@ class _Reading:
 
     def add(self, file: Path, digest: str) -> None:
         arrival, journal, draft, zone = self._arrival, self._journal, self._draft, self._source.timezone
-        kind, layout = self._sensor.kind, self._sensor.kind.layout
+        kind, schema = self._sensor.kind, self._sensor.kind.schema
         name, shown = arrival.pulled_from or name_of(self._workspace, file), arrival.pulled_from or str(file)
         newer = {name_of(self._workspace, each) for each in arrival.newer}
         precedence = Precedence(journal, name, digest, zone, arrival.unattended, newer)
         earlier, first_part = [*journal.stored, *draft.written()], len(draft)
-        spellings = partitions.column_names(earlier) if layout.open_ended else []
-        reader = Reader(layout, self._source, spellings, True, any_columns=arrival.unchanged, past_only=True)
+        spellings = partitions.column_names(earlier) if schema.open_ended else []
+        reader = Reader(schema, self._source, spellings, True, any_columns=arrival.unchanged, past_only=True)
         times, shift = list[pd.Timestamp](), None
         for piece in reader.file(file, shown):
             times += [piece["time"].iloc[0], piece["time"].iloc[-1]]
-            incoming = Comparison.with_stored(piece, [*journal.stored, *draft.written(since=times[-2])], layout)
+            incoming = TableDiff.with_stored(piece, [*journal.stored, *draft.written(since=times[-2])], schema)
             if reader.clock.saw_local_times and not shift:
                 shift = ingest_checks.shifted_from(incoming, zone, journal)
             news = self.tally.store(incoming, None if arrival.force else precedence.overruled(incoming), draft)

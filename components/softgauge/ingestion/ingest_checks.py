@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from softgauge.core.sensor import Kind, Sensor
+from softgauge.core.sensor import Kind, SensorConfig
 from softgauge.core.settings import Settings
 from softgauge.data import partitions
 from softgauge.data.partitions import Partition
 from softgauge.errors import Refused, name_some
-from softgauge.ingestion.changes import Comparison, Tally
+from softgauge.ingestion.changes import TableDiff, Tally
 from softgauge.ingestion.journal import Disagreement, Entry, Export, Journal
 from softgauge.io.readers import units
 from softgauge.io.readers.reading import Reader
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 # More than a few values, and this share of what a column holds in the export's span, is no correction.
 FEW_IN_A_COLUMN, FEW_IN_ALL, MUCH = 10, 100, 0.25
@@ -26,7 +26,7 @@ MOST_SAMPLES = 3  # labels in one period. More come from an analyser, whose read
 PERIODS_AROUND = 5
 
 
-def check_origin(workspace: Workspace, sensor: str, origins: set[bool], stored: Sequence[Partition]) -> bool:
+def check_origin(workspace: WorkspaceStorage, sensor: str, origins: set[bool], stored: Sequence[Partition]) -> bool:
     origins |= {partitions.is_simulated(stored)} if stored else set()
     remedy = "Give the plant a workspace of its own with `softgauge init DIR`."
     if False in origins and workspace.demo_marker.exists():
@@ -36,11 +36,11 @@ def check_origin(workspace: Workspace, sensor: str, origins: set[bool], stored: 
     return origins.pop()
 
 
-def check_units(reader: Reader, sensor: Sensor, journal: Journal, alongside: Sequence[Export] = ()) -> None:
-    layout = sensor.kind.layout
+def check_units(reader: Reader, sensor: SensorConfig, journal: Journal, alongside: Sequence[Export] = ()) -> None:
+    schema = sensor.kind.schema
     remembered = {column: unit for export in [*journal.exports, *alongside] for column, unit in export.units.items()}
-    stored = [*partitions.column_names(journal.stored), *remembered] if layout.open_ended else []
-    spellings = {name: name for name in [*stored, *layout.known]} | sensor.settings.source.columns
+    stored = [*partitions.column_names(journal.stored), *remembered] if schema.open_ended else []
+    spellings = {name: name for name in [*stored, *schema.known]} | sensor.settings.source.columns
     units.check(reader.account.units, dict.fromkeys(reader.columns), remembered, spellings)
 
 
@@ -65,7 +65,7 @@ def check_same_times(export: Export, sensor: str, journal: Journal, tally: Tally
                         raise moved(sensor, [entry], f"`{key}` was {then}", tally)
 
 
-def shifted_from(incoming: Comparison, timezone: str, journal: Journal) -> tuple[list[Entry], str] | None:
+def shifted_from(incoming: TableDiff, timezone: str, journal: Journal) -> tuple[list[Entry], str] | None:
     """The ingests that stored these rows under another time zone, told by their values: the file may have grown."""
     since, until = incoming.rows["time"].iloc[0] - ZONES_APART, incoming.rows["time"].iloc[-1] + ZONES_APART
     zones: dict[str | None, list[Entry]] = {}
@@ -77,16 +77,16 @@ def shifted_from(incoming: Comparison, timezone: str, journal: Journal) -> tuple
                 zones.setdefault(zone, []).append(entry)
     if not zones:
         return None
-    layout, sample = incoming.layout, incoming.rows[incoming.differs.any(axis=1)].head(COMPARED_ROWS)
+    schema, sample = incoming.schema, incoming.rows[incoming.differs.any(axis=1)].head(COMPARED_ROWS)
     if sample.empty:
         return None
-    varied = sample.drop(columns=layout.row_name).nunique().nlargest(COMPARED_COLUMNS).index
-    sample, times = sample[[*layout.row_name, *varied]], sample["time"]
-    table = partitions.load(journal.stored, layout, times.iloc[0] - ZONES_APART, times.iloc[-1] + ZONES_APART)
+    varied = sample.drop(columns=schema.row_name).nunique().nlargest(COMPARED_COLUMNS).index
+    sample, times = sample[[*schema.row_name, *varied]], sample["time"]
+    table = partitions.load(journal.stored, schema, times.iloc[0] - ZONES_APART, times.iloc[-1] + ZONES_APART)
     table = table.reindex(columns=sample.columns)
     for zone, entries in zones.items():
         for then in _as_read_in(times, timezone, zone):
-            old = partitions.cells_at(table, sample.assign(time=then), layout)
+            old = partitions.cells_at(table, sample.assign(time=then), schema)
             shared = old.notna() & sample[varied].notna()
             matches = shared.any(axis=1) & (old.eq(sample[varied]) | ~shared).all(axis=1)
             matches &= then != times
@@ -121,14 +121,14 @@ def moved(sensor: str, entries: Sequence[Entry], cause: str, tally: Tally) -> Re
 
 def disagreements(news: pd.DataFrame, stored: Sequence[Partition], kind: Kind[Settings]) -> list[Disagreement]:
     """Different labels for one period, of which `news` brought at least one."""
-    if not kind.period_ns or not kind.layout.labels or (label := kind.layout.labels[0]) not in news:
+    if not kind.period_ns or not kind.schema.labels or (label := kind.schema.labels[0]) not in news:
         return []
     labels = news[["time", label]].dropna()
     if labels.empty:
         return []
     period, brought = pd.Timedelta(kind.period_ns), labels["time"]
     since, until = brought.iloc[0] - PERIODS_AROUND * period, brought.iloc[-1] + PERIODS_AROUND * period
-    if len(around := partitions.load(stored, kind.layout, since, until)[["time", label]].dropna()):
+    if len(around := partitions.load(stored, kind.schema, since, until)[["time", label]].dropna()):
         labels = pd.concat([around, labels]).drop_duplicates("time", keep="last").sort_values("time")
     times = labels["time"]
     # Two stamps may also lie just either side of a period's end.

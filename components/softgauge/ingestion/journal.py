@@ -15,11 +15,11 @@ from typing import Literal
 import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
 
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.data import partitions
 from softgauge.data.partitions import Partition
 from softgauge.errors import Fault
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 def _user() -> str:
@@ -102,7 +102,7 @@ def read_record(entry: Partition) -> Record:
 
 
 class Journal:
-    def __init__(self, workspace: Workspace, sensor: str) -> None:
+    def __init__(self, workspace: WorkspaceStorage, sensor: str) -> None:
         self.files = partitions.all_files(workspace, sensor)
         self.stored = partitions.in_force(self.files)
         undos = {file.undoes: file for file in self.files if file.undoes and file.role == "json"}
@@ -135,11 +135,11 @@ class Journal:
         """The table as it stood when `part` was written."""
         return partitions.in_force([file for file in self.files if file.order < part.order])
 
-    def given(self, part: Partition, layout: Layout, since: pd.Timestamp, until: pd.Timestamp) -> pd.DataFrame:
+    def given(self, part: Partition, schema: Schema, since: pd.Timestamp, until: pd.Timestamp) -> pd.DataFrame:
         """The values that `part` stands for. Repeated ones are not stored twice, so they are looked up."""
         rows = partitions.read(part, since, until)
         if part.role != partitions.REPEATED or rows.empty:
             return rows
-        table = partitions.load(self.before(part), layout, rows["time"].iloc[0], rows["time"].iloc[-1])
-        cells = partitions.cells_at(table, rows, layout)
-        return rows[layout.row_name].join(cells.where(rows[cells.columns]))
+        table = partitions.load(self.before(part), schema, rows["time"].iloc[0], rows["time"].iloc[-1])
+        cells = partitions.cells_at(table, rows, schema)
+        return rows[schema.row_name].join(cells.where(rows[cells.columns]))

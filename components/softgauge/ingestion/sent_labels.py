@@ -1,28 +1,28 @@
 """Moves the labels that were sent to `/step` into the sensor's table, once their rows have been ingested."""
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.core.settings import Source
 from softgauge.data import partitions
 from softgauge.inference.step_log import StepLog
-from softgauge.ingestion.changes import Comparison
+from softgauge.ingestion.changes import TableDiff
 from softgauge.ingestion.ingest import Arrival, ingest
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def store_sent_labels(workspace: Workspace, sensor: Sensor) -> None:
+def store_sent_labels(workspace: WorkspaceStorage, sensor: SensorConfig) -> None:
     """To be called before anything else changes the table, so that the later word on a label wins."""
-    layout = sensor.kind.layout
-    if not (layout.labels and workspace.served(sensor.name).is_dir()):
+    schema = sensor.kind.schema
+    if not (schema.labels and workspace.served(sensor.name).is_dir()):
         return
     with workspace.lock("data"):
         if not (stored := partitions.partitions(workspace, sensor.name)):
             return
         until = partitions.newest_time(stored)
-        with StepLog(workspace, sensor.name).handing_over_labels(layout, until) as (waiting, sent):
+        with StepLog(workspace, sensor.name).handing_over_labels(schema, until) as (waiting, sent):
             if len(waiting):
-                waiting = waiting[Comparison.with_stored(waiting, stored, layout).old[layout.labels[0]].isna()]
-            table = partitions.merge([waiting, sent], layout)[[*layout.row_name, layout.labels[0]]]
+                waiting = waiting[TableDiff.with_stored(waiting, stored, schema).old[schema.labels[0]].isna()]
+            table = partitions.merge([waiting, sent], schema)[[*schema.row_name, schema.labels[0]]]
             if table.empty:
                 return
             with scratch(workspace) as folder:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from softgauge.core.sensor import Layout, Sensor
+from softgauge.core.sensor import Schema, SensorConfig
 from softgauge.data import partitions, snapshots
 from softgauge.data.partitions import Draft, Partition
 from softgauge.errors import Refused, name_some, suggest
-from softgauge.ingestion.changes import SHOWN_VALUES, Comparison
+from softgauge.ingestion.changes import SHOWN_VALUES, TableDiff
 from softgauge.ingestion.journal import Change, Entry, Journal, Record
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,11 @@ class Withdrawn:
 
 
 def undo(
-    workspace: Workspace, sensor: Sensor, number: int | None = None, reason: str = "", dry_run: bool = False
+    workspace: WorkspaceStorage,
+    sensor: SensorConfig,
+    number: int | None = None,
+    reason: str = "",
+    dry_run: bool = False,
 ) -> Undone:
     """With no number, the latest that stands."""
     with _changing(workspace, sensor) as (journal, draft):
@@ -44,7 +48,7 @@ def undo(
         own = [part for part in journal.stored if part.owner == entry.folder]
         later = [each for each in journal.standing if each.number > entry.number]
         unsure = [each.number for each in later if not each.record]
-        _restore(journal, own, later, sensor.kind.layout, draft)
+        _restore(journal, own, later, sensor.kind.schema, draft)
         owners = {part.owner for part in draft.written()}
         also_given_by = [each.number for each in later if each.folder in owners]
         if dry_run:
@@ -59,8 +63,8 @@ def undo(
 
 
 def withdraw(
-    workspace: Workspace,
-    sensor: Sensor,
+    workspace: WorkspaceStorage,
+    sensor: SensorConfig,
     times: Sequence[pd.Timestamp],
     columns: Sequence[str] | None,
     reason: str,
@@ -69,12 +73,12 @@ def withdraw(
     """With no `columns`, whole rows."""
     if not reason.strip():
         raise Refused("A withdrawal needs a reason.", "Give it with --reason.")
-    layout = sensor.kind.layout
+    schema = sensor.kind.schema
     with _changing(workspace, sensor) as (journal, draft):
-        rows = partitions.merge([_stored_at(time, columns, journal, sensor) for time in times], layout)
-        values = rows.drop(columns=layout.row_name).dropna(axis=1, how="all")
-        rows = rows[[*layout.keys, "time", *values.columns]]
-        stored = Comparison(rows, rows, layout)
+        rows = partitions.merge([_stored_at(time, columns, journal, sensor) for time in times], schema)
+        values = rows.drop(columns=schema.row_name).dropna(axis=1, how="all")
+        rows = rows[[*schema.keys, "time", *values.columns]]
+        stored = TableDiff(rows, rows, schema)
         shown = stored.examples(values.notna(), SHOWN_VALUES)
         record = Record(
             action="withdraw",
@@ -91,7 +95,7 @@ def withdraw(
 
 
 @contextmanager
-def _changing(workspace: Workspace, sensor: Sensor) -> Iterator[tuple[Journal, Draft]]:
+def _changing(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[tuple[Journal, Draft]]:
     with workspace.lock("data"), partitions.drafting(workspace) as draft:
         snapshots.catch_up(workspace)
         snapshots.check_complete(workspace)
@@ -111,7 +115,7 @@ def _chosen(journal: Journal, sensor: str, number: int | None) -> Entry:
     return journal.entries[number - 1]
 
 
-def _restore(journal: Journal, gone: list[Partition], later: list[Entry], layout: Layout, draft: Draft) -> None:
+def _restore(journal: Journal, gone: list[Partition], later: list[Entry], schema: Schema, draft: Draft) -> None:
     """Later ingests did not store the values that they found stored. Store for each what it now lacks."""
     owners = {part.owner for part in gone}
     left = [part for part in journal.stored if part.owner not in owners]
@@ -123,32 +127,34 @@ def _restore(journal: Journal, gone: list[Partition], later: list[Entry], layout
             if not (parts := partitions.overlapping(entry.parts, since, until)):
                 continue
             upto = sorted((part for part in left if part.owner <= entry.folder), key=lambda part: part.owner)
-            table = partitions.load(upto, layout, since, until)
+            table = partitions.load(upto, schema, since, until)
             given = []
             for part in sorted(parts, key=lambda part: part.role != partitions.HELD):
-                rows = journal.given(part, layout, since, until)
+                rows = journal.given(part, schema, since, until)
                 if part.role == partitions.HELD and len(rows):  # it steps in where what overruled it is gone
-                    then = Comparison.with_stored(rows, journal.before(part), layout)
-                    rows = then.only(then.replaces & partitions.cells_at(table, rows, layout).isna())
+                    then = TableDiff.with_stored(rows, journal.before(part), schema)
+                    rows = then.only(then.replaces & partitions.cells_at(table, rows, schema).isna())
                 given.append(rows)
             columns = dict.fromkeys(name for rows in given for name in rows.columns)
-            incoming = Comparison(partitions.merge(given, layout).filter(list(columns)), table, layout)
+            incoming = TableDiff(partitions.merge(given, schema).filter(list(columns)), table, schema)
             if incoming.is_news.any():
                 draft.add(incoming.rows[incoming.is_news], owner=entry.folder)
                 left.append(draft.written()[-1])
 
 
-def _stored_at(time: pd.Timestamp, columns: Sequence[str] | None, journal: Journal, sensor: Sensor) -> pd.DataFrame:
+def _stored_at(
+    time: pd.Timestamp, columns: Sequence[str] | None, journal: Journal, sensor: SensorConfig
+) -> pd.DataFrame:
     """`export` shows a value at its period's end, so that time names it too, if the period has no other."""
-    kind, layout = sensor.kind, sensor.kind.layout
+    kind, schema = sensor.kind, sensor.kind.schema
     reach = pd.Timedelta(kind.period_ns) or pd.Timedelta(minutes=1)
-    near = partitions.load(journal.stored, layout, time - reach, time + reach)
+    near = partitions.load(journal.stored, schema, time - reach, time + reach)
     if columns is not None:
-        known = [name for name in near.columns if name not in layout.row_name]
+        known = [name for name in near.columns if name not in schema.row_name]
         for column in columns:
             if column not in known:
                 raise Refused(f"{sensor.name} has no column {column!r} at {time.isoformat()}.", suggest(column, known))
-        near = near[[*layout.row_name, *dict.fromkeys(columns)]].dropna(subset=list(columns), how="all")
+        near = near[[*schema.row_name, *dict.fromkeys(columns)]].dropna(subset=list(columns), how="all")
     if len(exact := near[near["time"] == time]):
         return exact
     if len(in_period := near[kind.stamps(near["time"]) == time]) == 1:

@@ -3,19 +3,19 @@
 import tomllib
 from pathlib import Path
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
-from softgauge.storage.workspace import SENSOR_NAME, Workspace
+from softgauge.storage.workspace import SENSOR_NAME, WorkspaceStorage
 
 
-def read_sensor_file(file: Path) -> Sensor:
+def read_sensor_file(file: Path) -> SensorConfig:
     if file.suffix != ".toml" or not SENSOR_NAME.fullmatch(file.stem):
         raise Refused(
             f"{file.name!r} cannot name a sensor.", "Call the file NAME.toml, with up to 64 letters, digits, - and _."
         )
     try:
-        return Sensor(file.stem, build_kind(tomllib.loads(file.read_text(encoding="utf-8-sig"))))
+        return SensorConfig(file.stem, build_kind(tomllib.loads(file.read_text(encoding="utf-8-sig"))))
     except OSError as error:
         raise Refused(f"{file} cannot be read: {error.strerror}.") from None
     except ValueError as error:
@@ -24,6 +24,6 @@ def read_sensor_file(file: Path) -> Sensor:
         raise Refused(f"{file}: {refusal.headline}", refusal.remedy) from None
 
 
-def read_sensor(workspace: Workspace, name: str) -> Sensor:
+def read_sensor(workspace: WorkspaceStorage, name: str) -> SensorConfig:
     workspace.require(name)
     return read_sensor_file(workspace.sensor_file(name))

@@ -19,22 +19,22 @@ from softgauge.kinds.sensor_files import read_sensor
 from softgauge.maintenance import orphans
 from softgauge.registry.connection import connect
 from softgauge.registry.ledger import Ledger, open_ledger
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 LEAST_FREE_BYTES = 1 << 30
 
 Faults = Iterator[SoftgaugeError]
 
 
-class Finding(BaseModel):
+class Diagnosis(BaseModel):
     problem: str
     remedy: str
 
 
 class Examination:
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: WorkspaceStorage) -> None:
         self.workspace = workspace
-        self.checks: dict[str, list[Finding]] = {}
+        self.checks: dict[str, list[Diagnosis]] = {}
         self._sound: set[Path] = set()
 
     def check(self, name: str, find: Callable[[], Faults | None]) -> bool:
@@ -44,7 +44,7 @@ class Examination:
             faults.extend(find() or ())
         except Exception as error:
             faults.append(explained(error, self.workspace.root) or Fault(f"The check failed: {error!r}."))
-        self.checks[name] = [Finding(problem=fault.headline, remedy=fault.remedy) for fault in faults]
+        self.checks[name] = [Diagnosis(problem=fault.headline, remedy=fault.remedy) for fault in faults]
         return not faults
 
     def run(self) -> bool:

@@ -11,8 +11,8 @@ from softgauge.data.partitions import PATTERN
 from softgauge.registry import trial_runs
 from softgauge.registry.ledger import open_ledger
 from softgauge.storage import scratch
-from softgauge.storage.workspace import Workspace
-from softgauge.tuning.studies import Logbook, searches
+from softgauge.storage.workspace import WorkspaceStorage
+from softgauge.tuning.studies import StudyStorage, searches
 
 DAY = 86_400
 _DRAFT = "." + "[0-9a-f]" * 32 + "*"  # as `written_whole` names them
@@ -21,7 +21,7 @@ _DRAFT = "." + "[0-9a-f]" * 32 + "*"  # as `written_whole` names them
 class Sweep:
     """Counts what it frees, by kind. In a dry run, that is all it does."""
 
-    def __init__(self, workspace: Workspace, days: float, dry_run: bool) -> None:
+    def __init__(self, workspace: WorkspaceStorage, days: float, dry_run: bool) -> None:
         self.workspace, self.dry_run, self.before = workspace, dry_run, time.time() - days * DAY
         self.items, self.bytes, self.notes = Counter[str](), Counter[str](), list[str]()
 
@@ -65,7 +65,7 @@ class Sweep:
                 self.items["searches"] += 1
                 self.bytes["searches"] += sum(each.size for each in stocked)
                 if not self.dry_run:
-                    Logbook.forget_in(self.workspace, name)
+                    StudyStorage.forget_in(self.workspace, name)
 
     def _snapshots(self, registered: set[str]) -> None:
         """Versions of data/ that no model was built from, and the files that only they hold."""

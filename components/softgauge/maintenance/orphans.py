@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.data import partitions
 from softgauge.errors import Fault, name_some
 from softgauge.kinds import build_kind
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def orphaned_data(workspace: Workspace) -> Iterator[Fault]:
+def orphaned_data(workspace: WorkspaceStorage) -> Iterator[Fault]:
     for name in sorted({folder.name for folder in workspace.data.glob("*/")} - set(workspace.sensors())):
         if partitions.partitions(workspace, name):
             # In a cluster, deleted rows come back.
@@ -21,7 +21,7 @@ def orphaned_data(workspace: Workspace) -> Iterator[Fault]:
             yield Fault(f"data/{name} is orphaned: it has no sensor file.", f"Put sensors/{name}.toml back.{retire}")
 
 
-def orphaned_models(workspace: Workspace) -> Iterator[Fault]:
+def orphaned_models(workspace: WorkspaceStorage) -> Iterator[Fault]:
     from softgauge.registry.connection import all_pages, connect
 
     client, sensors = connect(workspace), workspace.sensors()
@@ -35,20 +35,20 @@ def orphaned_models(workspace: Workspace) -> Iterator[Fault]:
             )
 
 
-def conflicts(workspace: Workspace, sensor: Sensor) -> list[str]:
+def conflicts(workspace: WorkspaceStorage, sensor: SensorConfig) -> list[str]:
     """What is stored under this sensor's name, and is of another quantity."""
     return [*_other_data(workspace, sensor), *_other_model(workspace, sensor)]
 
 
-def _other_data(workspace: Workspace, sensor: Sensor) -> Iterator[str]:
+def _other_data(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[str]:
     if stored := partitions.partitions(workspace, sensor.name):
-        layout, columns = sensor.kind.layout, set(partitions.column_names(stored))
-        targets = layout.labels[:1] if "target" in type(sensor.settings).model_fields else ()  # others may be derived
-        if lacking := [name for name in (*targets, *layout.required) if name not in columns]:
+        schema, columns = sensor.kind.schema, set(partitions.column_names(stored))
+        targets = schema.labels[:1] if "target" in type(sensor.settings).model_fields else ()  # others may be derived
+        if lacking := [name for name in (*targets, *schema.required) if name not in columns]:
             yield f"The rows in data/{sensor.name} have no {name_some(lacking)}."
 
 
-def _other_model(workspace: Workspace, sensor: Sensor) -> Iterator[str]:
+def _other_model(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[str]:
     """The champion, or else the newest version."""
     if not (workspace.cluster or workspace.mlflow_database.exists() or os.environ.get("MLFLOW_TRACKING_URI")):
         return  # which spares making a registry

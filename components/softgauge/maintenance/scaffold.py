@@ -7,13 +7,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from softgauge.core.privacy import TELEMETRY_OFF
-from softgauge.core.sensor import Sensor
+from softgauge.core.sensor import SensorConfig
 from softgauge.data import dvc_store, snapshots
 from softgauge.data.suite import starter_suite
 from softgauge.errors import Refused, name_some
 from softgauge.kinds.sensor_files import read_sensor_file
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import GENERATED, WORK_POOL, Workspace
+from softgauge.storage.workspace import GENERATED, WORK_POOL, WorkspaceStorage
 
 STARTERS = Path(__file__).parent / "starters"
 
@@ -25,8 +25,8 @@ deployments:
 _NOT_FOR_GIT = "".join(f"/{name}\n" for name in (".dvc/cache", ".dvc/config.local", ".dvc/tmp", "data", *GENERATED))
 
 
-def init(folder: Path) -> Workspace:
-    workspace = Workspace(folder.expanduser().resolve())
+def init(folder: Path) -> WorkspaceStorage:
+    workspace = WorkspaceStorage(folder.expanduser().resolve())
     ours = ("sensors", "expectations", "data", "data.dvc", ".dvc", ".dvcignore", "mlruns", "prefect.yaml")
     if taken := [name for name in ours if (workspace.root / name).exists()]:
         raise Refused(f"{workspace.root} already has {name_some(taken)}.", "Choose a new or empty folder.")
@@ -42,7 +42,7 @@ def init(folder: Path) -> Workspace:
     return workspace
 
 
-def add(workspace: Workspace, file: Path) -> Sensor:
+def add(workspace: WorkspaceStorage, file: Path) -> SensorConfig:
     """Add a sensor, or give one that is already in sensors/ its missing suite and its current schedule."""
     sensor = read_sensor_file(file)
     target, content = workspace.sensor_file(sensor.name), file.read_bytes()
@@ -62,7 +62,7 @@ def add(workspace: Workspace, file: Path) -> Sensor:
     return sensor
 
 
-def _is_unused_starter(workspace: Workspace, name: str) -> bool:
+def _is_unused_starter(workspace: WorkspaceStorage, name: str) -> bool:
     """A plant's own btp.toml may take the place of the one from `init`, as long as that loses nothing."""
     starter, suite = STARTERS / f"{name}.toml", workspace.suite_file(name)
     if not starter.exists() or (workspace.data / name).exists():
@@ -72,7 +72,7 @@ def _is_unused_starter(workspace: Workspace, name: str) -> bool:
     return suite_unedited and workspace.sensor_file(name).read_bytes() == starter.read_bytes()
 
 
-def _with_deployment(workspace: Workspace, sensor: Sensor) -> Any:
+def _with_deployment(workspace: WorkspaceStorage, sensor: SensorConfig) -> Any:
     file = workspace.deployments
     try:
         document = YAML().load(file.read_text(encoding="utf-8-sig") if file.exists() else _NEW_DEPLOYMENTS)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from softgauge.core.arrays import Ints
-from softgauge.core.early_stopping import UPDATES_PER_STEP, Watch
+from softgauge.core.early_stopping import UPDATES_PER_STEP, EarlyStopping
 from softgauge.models.hardware import device
 
 FINAL_RATE = 0.02
@@ -50,8 +50,8 @@ class Adam:
             )  # fmt: skip
 
 
-def train[Net: nn.Module](recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
-    """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `watch` kept."""
+def train[Net: nn.Module](recipe: Recipe[Net], seed: int, stopping: EarlyStopping) -> Net:
+    """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `stopping` kept."""
     torch.manual_seed(seed)
     network = recipe.build().to(device())
     parameters = list(network.parameters())
@@ -64,9 +64,9 @@ def train[Net: nn.Module](recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
     kept = copy.deepcopy(network.state_dict())
     check = partial(recipe.validation_rmse, network) if recipe.validation_rmse else None
 
-    for step in watch.steps(max(recipe.updates // UPDATES_PER_STEP, 1)):
+    for step in stopping.steps(max(recipe.updates // UPDATES_PER_STEP, 1)):
         network.train()
-        rate = recipe.learning_rate * _decay(step, watch.total)
+        rate = recipe.learning_rate * _decay(step, stopping.total)
         for _ in range(UPDATES_PER_STEP):
             network.zero_grad()
             recipe.loss(network, next(batches)).backward()
@@ -74,7 +74,7 @@ def train[Net: nn.Module](recipe: Recipe[Net], seed: int, watch: Watch) -> Net:
             for optimiser in optimisers:
                 optimiser.step(rate)
         network.eval()
-        if watch.keeps(check):
+        if stopping.keeps(check):
             kept = copy.deepcopy(network.state_dict())
 
     network.load_state_dict(kept)

@@ -7,7 +7,7 @@ import lightgbm
 import numpy as np
 
 from softgauge.core.arrays import Floats
-from softgauge.core.early_stopping import Watch
+from softgauge.core.early_stopping import EarlyStopping
 
 ROUNDS_PER_STEP = 20
 # Trials run side by side instead. On macOS, threads would also crash against torch's second OpenMP runtime.
@@ -15,7 +15,7 @@ THREADS = 1
 
 
 def fit_trees(
-    features: Floats, targets: Floats, weights: Floats, params: Mapping[str, Any], seed: int, watch: Watch
+    features: Floats, targets: Floats, weights: Floats, params: Mapping[str, Any], seed: int, stopping: EarlyStopping
 ) -> list[str]:
     """Return each output's ensemble in LightGBM's text format. `params` has `rounds`, and LightGBM's own names."""
     settings = {"verbosity": -1, "deterministic": True, "force_col_wise": True, "num_threads": THREADS, "seed": seed}
@@ -25,11 +25,11 @@ def fit_trees(
         lightgbm.Booster(settings, lightgbm.Dataset(features, target, weight=weights, params=settings))
         for target in np.ascontiguousarray(targets.T)
     ]
-    for _ in watch.steps(max(rounds // ROUNDS_PER_STEP, 1)):
+    for _ in stopping.steps(max(rounds // ROUNDS_PER_STEP, 1)):
         for booster in boosters:
             for _ in range(ROUNDS_PER_STEP):
                 booster.update()
-        watch.keeps(None)
+        stopping.keeps(None)
     return [booster.model_to_string() for booster in boosters]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from softgauge.core.arrays import Floats, Mask
 from softgauge.monitoring.findings import Finding, Health, Trouble
-from softgauge.monitoring.record import Record
+from softgauge.monitoring.record import TrackRecord
 from softgauge.monitoring.shift import (
     FEWEST_VALUES,
     POOLED_WINDOWS,
@@ -24,7 +24,7 @@ _STATUSES: dict[str, tuple[Trouble, str]] = {
 }
 
 
-def judge_statuses(health: Health, record: Record) -> None:
+def judge_statuses(health: Health, record: TrackRecord) -> None:
     """A status is a finding where it has taken over half of the answers that did not have it in the contest."""
     is_new = record.is_new(record.rescored)
     then, rescored, span = record.rescored[~is_new], record.rescored[is_new], record.rows_a_window
@@ -66,7 +66,7 @@ class _Errors:
         return float(self.squared[-last:].mean() ** 0.5)
 
 
-def judge_errors(health: Health, record: Record, contest_rows: pd.DataFrame) -> None:
+def judge_errors(health: Health, record: TrackRecord, contest_rows: pd.DataFrame) -> None:
     window, tolerance, kind = record.window, record.settings.tolerance, record.kind
     fewest = max(int(FEWEST_SHARE * window), FEWEST_VALUES)
     now, rescored = _new_errors(health, record, fewest)
@@ -108,7 +108,7 @@ def judge_errors(health: Health, record: Record, contest_rows: pd.DataFrame) -> 
         health.notes.append(f"RMSE is {rmse:.4g}, against {then.rmse():.4g} in the contest, but that could be chance.")
 
 
-def _new_errors(health: Health, record: Record, fewest: int) -> tuple[_Errors, _Errors]:
+def _new_errors(health: Health, record: TrackRecord, fewest: int) -> tuple[_Errors, _Errors]:
     """The errors to judge, and those of scoring the stored rows again."""
     labelled, size = record.labelled, record.labels_a_unit
     is_new = record.is_new(labelled.table)

@@ -16,15 +16,15 @@ from softgauge.monitoring.answers import judge_errors, judge_statuses
 from softgauge.monitoring.findings import Finding, Health
 from softgauge.monitoring.inputs import judge_inputs
 from softgauge.monitoring.lab import silent_lab
-from softgauge.monitoring.record import Record
+from softgauge.monitoring.record import TrackRecord
 from softgauge.monitoring.served import logged_answers, summarise
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Contest
 from softgauge.registry.versions import Registry
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def check(workspace: Workspace, sensor: str) -> Health:
+def check(workspace: WorkspaceStorage, sensor: str) -> Health:
     settings = read_sensor(workspace, sensor).settings
     health = Health(sensor=sensor)
     files = partitions.partitions(workspace, sensor)
@@ -41,7 +41,7 @@ def check(workspace: Workspace, sensor: str) -> Health:
         table, newest = _stored(workspace, sensor, champion, contest, settings.search.history_rows)
         logged = logged_answers(workspace, sensor, champion.bundle.kind)
         with ledger.registry.artifact(version or 0, "holdout.parquet") as file:
-            _examine(health, Record(champion, contest, settings.monitor, table, logged), pd.read_parquet(file))
+            _examine(health, TrackRecord(champion, contest, settings.monitor, table, logged), pd.read_parquet(file))
     elif contest is None:
         health.notes.append("It has no champion that came from a contest.")
     _judge_age(health, newest, settings)
@@ -61,22 +61,22 @@ def _champion(health: Health, registry: Registry, version: int) -> Predictor | N
 
 
 def _stored(
-    workspace: Workspace, sensor: str, champion: Predictor, contest: Contest, most: int
+    workspace: WorkspaceStorage, sensor: str, champion: Predictor, contest: Contest, most: int
 ) -> tuple[pd.DataFrame, pd.Timestamp]:
     """The rows up to the contest and the newest, with all that was sent to /step; and the newest ingested reading."""
-    layout = replace(champion.layout, labels=champion.bundle.kind.layout.labels)
+    schema = replace(champion.schema, labels=champion.bundle.kind.schema.labels)
     steps = StepLog(workspace, sensor)
     stored = partial(partitions.partitions, workspace, sensor)
-    latest = steps.with_labels(layout, lambda: partitions.load_latest(stored(), layout, most))
-    earlier = partitions.load_latest(stored(), layout, most // 2, until=pd.Timestamp(contest.holdout_until))
-    table = partitions.merge([steps.rows(layout, most), earlier, latest], layout)
+    latest = steps.with_labels(schema, lambda: partitions.load_latest(stored(), schema, most))
+    earlier = partitions.load_latest(stored(), schema, most // 2, until=pd.Timestamp(contest.holdout_until))
+    table = partitions.merge([steps.rows(schema, most), earlier, latest], schema)
     # Lab values that keep coming must not hide that the historian's rows have stopped.
-    has_reading = latest[layout.readings(latest)].notna().any(axis=1)
+    has_reading = latest[schema.readings(latest)].notna().any(axis=1)
     newest = latest["time"][has_reading].iloc[-1] if has_reading.any() else latest["time"].iloc[0]
     return table[table["time"] <= pd.Timestamp(start_of_future(), tz="UTC").floor("s")], newest
 
 
-def _examine(health: Health, record: Record, contest_rows: pd.DataFrame) -> None:
+def _examine(health: Health, record: TrackRecord, contest_rows: pd.DataFrame) -> None:
     health.contest_rmse = record.contest.rmse
     if not len(record.rows):
         health.notes.append("Every stored row is excluded or unusable.")

@@ -5,28 +5,28 @@ import pandas as pd
 
 from softgauge.core.arrays import Floats, Ints
 from softgauge.monitoring.findings import Finding, Health
-from softgauge.monitoring.record import Record
+from softgauge.monitoring.record import TrackRecord
 from softgauge.monitoring.shift import drifted_inputs
 
 DEAD_SHARE = 0.5  # of the last window, blank or outside its limits
 FEWEST_READINGS = 10  # that a slow analyser should have given, before their absence counts
 
 
-def judge_inputs(health: Health, record: Record, can_retrain: bool) -> None:
+def judge_inputs(health: Health, record: TrackRecord, can_retrain: bool) -> None:
     dead = _dead_inputs(record)
     health.findings += dead
     _drift(health, record, [finding.subject for finding in dead], can_retrain)
 
 
-def _signals(record: Record, table: pd.DataFrame) -> pd.DataFrame:
+def _signals(record: TrackRecord, table: pd.DataFrame) -> pd.DataFrame:
     """With the stops taken out, a column that only says whether the plant runs would look frozen."""
     champion, running = record.champion, record.kind.settings.running
-    used = {*champion.bundle.model.columns, *record.kind.layout.inputs}
-    names = [name for name in champion.layout.required if not running or name != running.column or name in used]
+    used = {*champion.bundle.model.columns, *record.kind.schema.inputs}
+    names = [name for name in champion.schema.required if not running or name != running.column or name in used]
     return record.kind.signals(table[names])
 
 
-def _dead_inputs(record: Record) -> list[Finding]:
+def _dead_inputs(record: TrackRecord) -> list[Finding]:
     measured = record.screened.measured[record.watched]
     signals, is_new, found = _signals(record, measured), record.is_new(measured), []
     for name in map(str, signals.columns):
@@ -54,7 +54,7 @@ def _still_for(readings: pd.Series) -> pd.Series:
     return readings.groupby(readings.ne(readings.shift()).cumsum()).cumcount() + 1
 
 
-def _drift(health: Health, record: Record, leaving_out: list[str], can_retrain: bool) -> None:
+def _drift(health: Health, record: TrackRecord, leaving_out: list[str], can_retrain: bool) -> None:
     if record.kind.period_ns:
         table = record.screened.table[record.watched]
         unit: Ints = np.arange(len(table))

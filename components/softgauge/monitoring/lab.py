@@ -4,19 +4,19 @@ import numpy as np
 import pandas as pd
 
 from softgauge.monitoring.findings import Finding
-from softgauge.monitoring.record import Record
+from softgauge.monitoring.record import TrackRecord
 
 USUAL_GAPS = 3  # of silence
 USUAL_SHARE = 0.8  # of all rows lie in gaps no longer than the usual one: so a weekend is usual, and an outage is not
 ASSUMED_DELAY_S = 86_400  # with no `label_delay`, labels may still come in a daily file
 
 
-def silent_lab(record: Record) -> list[Finding]:
+def silent_lab(record: TrackRecord) -> list[Finding]:
     """Counted in rows, so that a stop of the plant is no silence."""
     kind, screened = record.kind, record.screened
-    if not kind.layout.labels or record.contest.labels != "reference":
+    if not kind.schema.labels or record.contest.labels != "reference":
         return []
-    label, names = kind.layout.labels[0], kind.layout.row_name
+    label, names = kind.schema.labels[0], kind.schema.row_name
     rows = pd.concat([screened.table.loc[~screened.idle, [*names, label]], record.served[names]])
     rows = rows.drop_duplicates(names).sort_values(names)
     places = np.flatnonzero(rows[label].notna())

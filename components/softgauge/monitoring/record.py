@@ -15,7 +15,7 @@ from softgauge.inference.predictor import Predictor
 from softgauge.registry.records import Contest
 
 
-class Record:
+class TrackRecord:
     """Stops and excluded periods are in none of it. A window is a number of the kind's units."""
 
     def __init__(
@@ -27,7 +27,7 @@ class Record:
         exclude = [Excluded(start=start, end=end) for start, end in champion.excluded]
         self.kind = kind = type(trained)(trained.settings.model_copy(update={"exclude": exclude}))
         self.window = settings.window or 2 * kind.default_holdout[0]
-        self._table = champion.inputs(table).assign(**{name: table[name] for name in kind.layout.labels})
+        self._table = champion.inputs(table).assign(**{name: table[name] for name in kind.schema.labels})
         self.screened = screened = screen(kind, self._table, champion.bundle.limits)
         self.rows = screened.rows()
 
@@ -36,7 +36,7 @@ class Record:
         own = self.logged[(self.logged["role"] == "champion") & (self.logged["model_version"] == champion.version)]
         # What the stream said stands: a request to /predict for the same row may be a look back or a what-if.
         own = own.sort_values("request", key=lambda request: request == "step", kind="stable")
-        own = own.drop_duplicates(kind.layout.row_name, keep="last").sort_values(kind.layout.row_name)
+        own = own.drop_duplicates(kind.schema.row_name, keep="last").sort_values(kind.schema.row_name)
         self.served = own[self.is_new(own)]
 
     def is_new(self, table: pd.DataFrame) -> Mask:
@@ -56,9 +56,9 @@ class Record:
     @cached_property
     def _answered_elsewhere(self) -> pd.Series:
         """Rows of which only a label is stored, since their inputs went to /predict alone."""
-        measured, names = self.screened.measured, self.kind.layout.row_name
+        measured, names = self.screened.measured, self.kind.schema.row_name
         answered = pd.MultiIndex.from_frame(self.logged.loc[self.logged["status"] != "no_estimate", names])
-        blank = measured[self.kind.layout.readings(measured)].isna().all(axis=1)
+        blank = measured[self.kind.schema.readings(measured)].isna().all(axis=1)
         return blank & pd.MultiIndex.from_frame(measured[names]).isin(answered) & ~self.screened.idle
 
     @cached_property
@@ -70,14 +70,14 @@ class Record:
     def rescored(self) -> pd.DataFrame:
         """The champion's answers to the watched rows, from its contest's first on."""
         answers = self.champion.score(self._table, since=pd.Timestamp(self.contest.fitted_until))
-        return answers.merge(self.screened.table.loc[self.watched, self.kind.layout.row_name])
+        return answers.merge(self.screened.table.loc[self.watched, self.kind.schema.row_name])
 
     @cached_property
     def labelled(self) -> Holdout:
         found = Holdout.of(self.kind, self.rows, self.labels, np.flatnonzero(self.labels.scored))
-        if not self.kind.layout.labels:
+        if not self.kind.schema.labels:
             return found
-        names, label = self.kind.layout.row_name, self.kind.layout.labels[0]
+        names, label = self.kind.schema.row_name, self.kind.schema.labels[0]
         alone = self.screened.table.loc[self._answered_elsewhere & ~self.screened.usable, [*names, label]].dropna()
         table = pd.concat([found.table[names].assign(**{label: found.truth[:, 0]}), alone])
         table = table.sort_values(names, ignore_index=True)

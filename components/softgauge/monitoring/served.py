@@ -14,10 +14,10 @@ from softgauge.inference import answer_log
 from softgauge.inference.stream import LATE
 from softgauge.inference.stream_buffer import start_of_future
 from softgauge.io.readers.times import UTC_TIME
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 MOST_ANSWERS = 50_000
-_SEAT = ["role", "model_version", "request"]
+_SOURCE = ["role", "model_version", "request"]
 
 
 class Served(BaseModel):
@@ -32,26 +32,26 @@ class Served(BaseModel):
     within_interval: float | None = None
 
 
-def logged_answers(workspace: Workspace, sensor: str, kind: Kind[Settings]) -> pd.DataFrame:
+def logged_answers(workspace: WorkspaceStorage, sensor: str, kind: Kind[Settings]) -> pd.DataFrame:
     """One for each row, version, role and kind of request."""
-    layout = kind.layout
+    schema = kind.schema
     numbers = [name + suffix for name in ("prediction", "lower", "upper") for suffix in kind.output_suffixes]
-    columns = [*_SEAT, *layout.row_name, *numbers, "status", "reason"]
+    columns = [*_SOURCE, *schema.row_name, *numbers, "status", "reason"]
     rows = pd.DataFrame(answer_log.latest(workspace, sensor, MOST_ANSWERS), columns=columns)
-    rows = rows[rows["reason"] != LATE].dropna(subset=layout.row_name)
+    rows = rows[rows["reason"] != LATE].dropna(subset=schema.row_name)
     rows = rows.astype(
-        dict.fromkeys(numbers, float) | {key: "str" if key in layout.text else "int64" for key in layout.keys}
+        dict.fromkeys(numbers, float) | {key: "str" if key in schema.text else "int64" for key in schema.keys}
     )
     rows["time"] = pd.to_datetime(rows["time"], format="ISO8601", utc=True).astype(UTC_TIME)
     rows = rows[rows["time"] <= pd.Timestamp(start_of_future(), tz="UTC").floor("s")]
     # A row may be answered many times, as history for later ones. Its best answer counts.
     rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy(dtype=int)
-    return rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates([*_SEAT, *layout.row_name], keep="last")
+    return rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates([*_SOURCE, *schema.row_name], keep="last")
 
 
 def summarise(logged: pd.DataFrame, labelled: Holdout) -> list[Served]:
     found = []
-    for (role, version, request), rows in logged.groupby(_SEAT):
+    for (role, version, request), rows in logged.groupby(_SOURCE):
         shares = {status: float((rows["status"] == status).mean()) for status in ("degraded", "no_estimate")}
         details: dict[str, Any] = {}
         answers = labelled.match(rows)

@@ -20,8 +20,8 @@ from softgauge.data.suite import Suite
 from softgauge.evaluation.contest import ContestData
 from softgauge.evaluation.scores import Scores
 from softgauge.kinds import build_kind
-from softgauge.storage.workspace import Workspace
-from softgauge.tuning.fitting import Material
+from softgauge.storage.workspace import WorkspaceStorage
+from softgauge.tuning.fitting import TrainingData
 from softgauge.tuning.split import Split
 
 MOST_CELLS = 30_000_000
@@ -43,7 +43,7 @@ class Result(BaseModel):
     exit_status: int = 0
 
 
-class Brief(BaseModel):
+class RunSpec(BaseModel):
     """What a retraining works from, frozen at its start: an edit during the run acts on the next."""
 
     sensor: str
@@ -69,13 +69,13 @@ class Rivals(BaseModel):
 class Job:
     """`kept` holds what goes to MLflow; the rest of the folder is scratch."""
 
-    def __init__(self, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, workspace: WorkspaceStorage, folder: Path) -> None:
         self.workspace, self.folder, self.kept = workspace, folder, folder / "kept"
         self.kept.mkdir(parents=True, exist_ok=True)
 
     @classmethod
     def at(cls, folder: Path) -> Job:
-        return cls(Workspace(folder.parents[2]), folder)  # ROOT/.softgauge/scratch/NAME
+        return cls(WorkspaceStorage(folder.parents[2]), folder)  # ROOT/.softgauge/scratch/NAME
 
     def put(self, name: str, value: Any) -> None:
         (self.kept / f"{name}.json").write_bytes(TypeAdapter(Any).dump_json(value, indent=2))
@@ -84,31 +84,31 @@ class Job:
         return TypeAdapter(shape).validate_json((self.kept / f"{name}.json").read_bytes())
 
     @cached_property
-    def brief(self) -> Brief:
-        return self.get("brief", Brief)
+    def spec(self) -> RunSpec:
+        return self.get("brief", RunSpec)
 
     @cached_property
     def kind(self) -> Kind[Settings]:
-        return build_kind(self.brief.settings)
+        return build_kind(self.spec.settings)
 
     def table(self, since: pd.Timestamp | None = None, until: pd.Timestamp | None = None) -> pd.DataFrame:
         """The snapshot's rows as they were ingested."""
-        if self.brief.known_until is None:
+        if self.spec.known_until is None:
             return self._stored(since, until)
-        now = pd.Timestamp(self.brief.known_until)
+        now = pd.Timestamp(self.spec.known_until)
         table = self._stored(since, min(until or now, now))
         awaited = self.kind.stamps(table["time"]) > now - pd.Timedelta(seconds=self.kind.label_delay_s or 0)
-        return table.assign(**{name: table[name].mask(awaited) for name in self.kind.layout.labels})
+        return table.assign(**{name: table[name].mask(awaited) for name in self.kind.schema.labels})
 
     def _stored(self, since: pd.Timestamp | None, until: pd.Timestamp | None) -> pd.DataFrame:
-        files = snapshots.recall(self.workspace, self.brief.sensor, self.brief.data_version).partitions
+        files = snapshots.recall(self.workspace, self.spec.sensor, self.spec.data_version).partitions
         if since is not None:
-            return partitions.load(files, self.kind.layout, since, until)
+            return partitions.load(files, self.kind.schema, since, until)
         wanted = self.kind.settings.search.history_rows
-        table = partitions.load_latest(files, self.kind.layout, wanted, until)
+        table = partitions.load_latest(files, self.kind.schema, wanted, until)
         if len(table) >= wanted:  # fast readings and sparse labels give fewer examples than rows, so read further back
             needed = min(wanted * len(table) // max(self.kind.examples_in(table), 1), MOST_CELLS // len(table.columns))
-            return partitions.load_latest(files, self.kind.layout, needed, until) if needed > len(table) else table
+            return partitions.load_latest(files, self.kind.schema, needed, until) if needed > len(table) else table
         return table
 
     def put_rows(self, rows: Rows) -> None:
@@ -139,15 +139,15 @@ class Job:
         )
 
     def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
-        brief = self.brief
+        spec = self.spec
         if (self.kept / "validation.json").exists():
             details["warnings"] = self.get("validation", dict[str, Any])["warnings"]
-        return Result(sensor=brief.sensor, outcome=outcome, reasons=reasons, data_version=brief.data_version, **details)
+        return Result(sensor=spec.sensor, outcome=outcome, reasons=reasons, data_version=spec.data_version, **details)
 
 
-def material_in(folder: Path) -> Material:
+def training_data_in(folder: Path) -> TrainingData:
     job = Job.at(folder)
-    return Material.of(job.kind, job.rows(), job.labels(), job.get("split", Split))
+    return TrainingData.of(job.kind, job.rows(), job.labels(), job.get("split", Split))
 
 
 def digest(value: Any) -> str:

@@ -38,7 +38,7 @@ def evaluate(folder: Path) -> None:
         job.put("evaluation", Evaluation(verdict=verdict, scores={}, **extent))
         return
 
-    registry = Registry(job.workspace, job.brief.sensor)
+    registry = Registry(job.workspace, job.spec.sensor)
     predictors = {"challenger": storage.load(folder / "bundle")}
     predictors |= {role: registry.stored_predictor(version) for role, version in rivals.comparable.items()}
     predictors["naive"] = storage.load(folder / "naive")
@@ -68,7 +68,7 @@ def evaluate(folder: Path) -> None:
     job.put("evaluation", evaluation)
     _side_by_side(holdout, answers).to_parquet(job.kept / "holdout.parquet", index=False)
     shown = ", ".join(f"{role} {found.rmse:.4g}" for role, found in scores.items() if found.rmse is not None)
-    log.info("%s: holdout RMSE: %s", job.brief.sensor, shown)
+    log.info("%s: holdout RMSE: %s", job.spec.sensor, shown)
 
 
 def _summarise(measure: Measure) -> dict[str, float | None]:
@@ -81,4 +81,4 @@ def _side_by_side(holdout: Holdout, answers: dict[str, pd.DataFrame]) -> pd.Data
     values = {"truth": holdout.truth} | {role: holdout.values(given) for role, given in answers.items()}
     suffixes = list(enumerate(holdout.kind.output_suffixes))
     columns = {name + suffix: numbers[:, step] for name, numbers in values.items() for step, suffix in suffixes}
-    return pd.concat([holdout.table[holdout.kind.layout.row_name], pd.DataFrame(columns)], axis=1)
+    return pd.concat([holdout.table[holdout.kind.schema.row_name], pd.DataFrame(columns)], axis=1)

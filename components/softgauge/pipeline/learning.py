@@ -11,14 +11,14 @@ from pathlib import Path
 from softgauge.core.settings import Search
 from softgauge.data.suite import limits_of
 from softgauge.inference import storage
-from softgauge.pipeline.job import Job, digest, material_in, moment
+from softgauge.pipeline.job import Job, digest, moment, training_data_in
 from softgauge.pipeline.preparing import chosen_candidates
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import Registry
 from softgauge.tuning import scheduler
-from softgauge.tuning.fitting import Material, Winner
+from softgauge.tuning.fitting import TrainingData, Winner
 from softgauge.tuning.split import Split
-from softgauge.tuning.studies import Logbook, TrialRecord, searches
+from softgauge.tuning.studies import StudyStorage, TrialRecord, searches
 from softgauge.tuning.workers import Workers, cores, started
 
 log = logging.getLogger(__name__)
@@ -31,25 +31,28 @@ def effort_of(search: Search) -> scheduler.Effort:
     return scheduler.Effort(search.budget or (math.inf if search.trials else DEFAULT_BUDGET), search.trials or math.inf)
 
 
-# Takes the job, its material, the workers that its settings ask for, and the most that its trials could keep busy.
-Staffing = Callable[[Job, Material, int | None, float], AbstractContextManager[Workers]]
+# Takes the job, its training data, the workers that its settings ask for, and the most that its trials could keep busy.
+WorkerLauncher = Callable[[Job, TrainingData, int | None, float], AbstractContextManager[Workers]]
 
 
 @contextmanager
-def on_this_machine(job: Job, material: Material, wanted: int | None, most: float) -> Iterator[Workers]:
+def on_this_machine(job: Job, training_data: TrainingData, wanted: int | None, most: float) -> Iterator[Workers]:
     # Two searches at once would each get half of what their budgets promise.
-    with job.workspace.lock("search", this_machine_only=True), started(int(min(wanted or cores(), most))) as hire:
-        yield hire(material, partial(material_in, job.folder))
+    with (
+        job.workspace.lock("search", this_machine_only=True),
+        started(int(min(wanted or cores(), most))) as workers_for,
+    ):
+        yield workers_for(training_data, partial(training_data_in, job.folder))
 
 
-def tune(folder: Path, staffing: Staffing = on_this_machine) -> None:
+def tune(folder: Path, start_workers: WorkerLauncher = on_this_machine) -> None:
     job = Job.at(folder)
-    brief, settings, split = job.brief, job.kind.settings.search, job.get("split", Split)
+    spec, settings, split = job.spec, job.kind.settings.search, job.get("split", Split)
     effort = effort_of(settings)
     # Scores from other rows, another split or another search space must never compete with these.
-    name = digest([brief.fingerprint, split.validation_from, split.holdout_from])
-    tags = {"sensor": brief.sensor, "data_version": brief.data_version, "code_version": brief.code_version}
-    run = Run.start_or_resume(Registry(job.workspace, brief.sensor), name, tags)
+    name = digest([spec.fingerprint, split.validation_from, split.holdout_from])
+    tags = {"sensor": spec.sensor, "data_version": spec.data_version, "code_version": spec.code_version}
+    run = Run.start_or_resume(Registry(job.workspace, spec.sensor), name, tags)
     job.put("run", run.id)
     best = math.inf
 
@@ -62,28 +65,28 @@ def tune(folder: Path, staffing: Staffing = on_this_machine) -> None:
         if trial.number == 0 or (trial.rmse or math.inf) < 0.98 * best:
             best = min(best, trial.rmse or math.inf)
             score = trial.state if trial.rmse is None else f"validation RMSE {trial.rmse:.4g}"
-            log.info("%s:   %s: %s (%.1f s)", brief.sensor, title, score, trial.seconds)
+            log.info("%s:   %s: %s (%.1f s)", spec.sensor, title, score, trial.seconds)
 
-    kept_as = f"trials/{brief.sensor}/{name}"
-    for earlier in searches(job.workspace, brief.sensor).keys() - {kept_as}:  # MLflow has their records
-        Logbook.forget_in(job.workspace, earlier)
+    kept_as = f"trials/{spec.sensor}/{name}"
+    for earlier in searches(job.workspace, spec.sensor).keys() - {kept_as}:  # MLflow has their records
+        StudyStorage.forget_in(job.workspace, earlier)
     names = [candidate.name for candidate in chosen_candidates(job.kind)]
     bounds = [
         f"{bound:g} {unit}" for bound, unit in ((effort.seconds, "s"), (effort.trials, "trials")) if bound < math.inf
     ]
-    material, logbook = material_in(folder), Logbook.of(job.workspace, kept_as)
-    with staffing(job, material, settings.workers, effort.trials) as crew:
-        log.info("%s: searching %s for up to %s", brief.sensor, ", ".join(names), " or ".join(bounds))
+    training_data, study_storage = training_data_in(folder), StudyStorage.of(job.workspace, kept_as)
+    with start_workers(job, training_data, settings.workers, effort.trials) as pool:
+        log.info("%s: searching %s for up to %s", spec.sensor, ", ".join(names), " or ".join(bounds))
         began = time.monotonic()
-        winner, trials = scheduler.tune(names, material, effort, settings.seed, logbook, crew, show)
+        winner, trials = scheduler.tune(names, training_data, effort, settings.seed, study_storage, pool, show)
         seconds = time.monotonic() - began
     job.put("winner", winner)
     job.put("trials", trials)
     busy = sum(trial.seconds for trial in trials)
-    job.put("effort", {"seconds": seconds, "workers": crew.count, "trial_seconds": busy})
+    job.put("effort", {"seconds": seconds, "workers": pool.count, "trial_seconds": busy})
     log.info(
         "%s: %s leads after %d trials in %.0f s, at %.4g",
-        brief.sensor,
+        spec.sensor,
         winner.candidate,
         len(trials),
         seconds,
@@ -93,11 +96,11 @@ def tune(folder: Path, staffing: Staffing = on_this_machine) -> None:
 
 def train(folder: Path) -> None:
     """Refit the winner, and store it and the naive rule: the contest meets both only as bundles."""
-    job, material = Job.at(folder), material_in(folder)
-    sensor, winner, limits = job.brief.sensor, job.get("winner", Winner), limits_of(job.brief.suite)
-    recent = material.rows.table["time"].tail(REFERENCE_ROWS)
+    job, training_data = Job.at(folder), training_data_in(folder)
+    sensor, winner, limits = job.spec.sensor, job.get("winner", Winner), limits_of(job.spec.suite)
+    recent = training_data.rows.table["time"].tail(REFERENCE_ROWS)
     examples = job.table(since=recent.iloc[0], until=recent.iloc[-1])
-    for name, bundle in zip(("bundle", "naive"), material.bundles(sensor, limits, winner), strict=True):
+    for name, bundle in zip(("bundle", "naive"), training_data.bundles(sensor, limits, winner), strict=True):
         storage.save(bundle, folder / name, examples)
-    until = moment(material.split.holdout_from)
+    until = moment(training_data.split.holdout_from)
     log.info("%s: refitted %s on the rows before %s", sensor, winner.candidate, f"{until:%F %R}")

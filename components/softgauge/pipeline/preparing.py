@@ -1,4 +1,4 @@
-"""The steps before any model is fitted: snapshot, validate, label and split. A returned Result ends the line."""
+"""The steps before any model is fitted: snapshot, validate, label and split. A returned Result ends the run."""
 
 import logging
 import shutil
@@ -22,10 +22,10 @@ from softgauge.ingestion.sent_labels import store_sent_labels
 from softgauge.io.writing import write_table
 from softgauge.kinds import build_kind
 from softgauge.kinds.sensor_files import read_sensor
-from softgauge.pipeline.job import Brief, Job, Result, Rivals, code_version, digest
+from softgauge.pipeline.job import Job, Result, Rivals, RunSpec, code_version, digest
 from softgauge.registry.approval import approve_unattended
 from softgauge.registry.ledger import Ledger, open_ledger
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge.tuning.split import NothingUnseen, plan_split
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ def chosen_candidates(kind: Kind[Settings]) -> list[Candidate]:
     return [candidate for name, candidate in offered.items() if name in wanted or not wanted]
 
 
-def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only: list[str]) -> Brief:
+def spec_of(workspace: WorkspaceStorage, sensor: str, search: Mapping[str, Any], only: list[str]) -> RunSpec:
     """`search` overrides the sensor file's [search] table, and `only` its candidates."""
     kind = read_sensor(workspace, sensor).kind
     filed = kind.settings.model_dump(mode="json")
@@ -72,7 +72,7 @@ def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only:
         "seed": settings["search"]["seed"],
         "workers": None,
     }
-    return Brief(
+    return RunSpec(
         sensor=sensor,
         settings=settings,
         suite=suite,
@@ -85,19 +85,19 @@ def brief_of(workspace: Workspace, sensor: str, search: Mapping[str, Any], only:
     )
 
 
-def snapshot(workspace: Path, sensor: str, search: Mapping[str, Any], only: list[str]) -> Brief | Result:
-    store_sent_labels(root := Workspace(workspace), read_sensor(root, sensor))
-    brief = brief_of(root, sensor, search, only)
-    return unless_new(root, brief) or brief
+def snapshot(workspace: Path, sensor: str, search: Mapping[str, Any], only: list[str]) -> RunSpec | Result:
+    store_sent_labels(root := WorkspaceStorage(workspace), read_sensor(root, sensor))
+    spec = spec_of(root, sensor, search, only)
+    return unless_new(root, spec) or spec
 
 
-def unless_new(workspace: Workspace, brief: Brief) -> Result | None:
-    with open_ledger(workspace, brief.sensor) as ledger:
-        if (version := _already_judged(ledger, brief.fingerprint)) is None:
+def unless_new(workspace: WorkspaceStorage, spec: RunSpec) -> Result | None:
+    with open_ledger(workspace, spec.sensor) as ledger:
+        if (version := _already_judged(ledger, spec.fingerprint)) is None:
             return None
-        said = {"sensor": brief.sensor, "data_version": brief.data_version}
+        said = {"sensor": spec.sensor, "data_version": spec.data_version}
         reason = f"Its rows, suite, settings and code are as they were for version {version}."
-        if brief.settings["approval"] == "auto" and approve_unattended(ledger, version):  # its own run was interrupted
+        if spec.settings["approval"] == "auto" and approve_unattended(ledger, version):  # its own run was interrupted
             return Result(outcome="promoted", reasons=[reason], version=version, **said)
     return Result(outcome="no_new_data", reasons=[reason], **said)
 
@@ -116,8 +116,8 @@ def validate(folder: Path, publish: bool = True) -> None:
     from softgauge.data import validation
 
     job = Job.at(folder)
-    docs = job.workspace.data_docs(job.brief.sensor) if publish else None
-    outcome = validation.validate(job.kind, job.table(), job.brief.suite, docs)
+    docs = job.workspace.data_docs(job.spec.sensor) if publish else None
+    outcome = validation.validate(job.kind, job.table(), job.spec.suite, docs)
     findings = outcome.screened.findings()
     rows, periods = outcome.screened.rows(), outcome.screened.faulty_periods()
     counts = findings.groupby(["action", "reason"]).size().sort_values(ascending=False).reset_index(name="rows")
@@ -132,7 +132,7 @@ def validate(folder: Path, publish: bool = True) -> None:
     job.put("validation", summary)
     if docs:
         shutil.copy(docs, job.kept / "data-docs.html")
-    listed_in = job.workspace.set_aside(job.brief.sensor) / "validation.csv"
+    listed_in = job.workspace.set_aside(job.spec.sensor) / "validation.csv"
     if publish and (len(findings) or len(periods) or listed_in.exists()):
         write_table(findings, listed_in)
         write_table(periods, listed_in.with_name("faults.csv"))
@@ -140,7 +140,7 @@ def validate(folder: Path, publish: bool = True) -> None:
         shutil.copy(listed_in.with_name("faults.csv"), job.kept)
     if outcome.refusals:
         listing = f"The rows are listed in {listed_in}. " if len(findings) else ""
-        suite = job.workspace.suite_file(job.brief.sensor)
+        suite = job.workspace.suite_file(job.spec.sensor)
         more = f" And {len(outcome.refusals) - 5} more rules." if len(outcome.refusals) > 5 else ""
         raise Refused(
             " ".join(outcome.refusals[:5]) + more,
@@ -151,9 +151,9 @@ def validate(folder: Path, publish: bool = True) -> None:
     if not publish:
         return
     actions = "".join(f", {count:,} {action}" for action, count in findings["action"].value_counts().items())
-    log.info("%s: %s rows pass %d rules%s", job.brief.sensor, f"{summary.usable:,}", len(summary.rules), actions)
+    log.info("%s: %s rows pass %d rules%s", job.spec.sensor, f"{summary.usable:,}", len(summary.rules), actions)
     for warning in summary.warnings:
-        log.warning("%s: warning: %s", job.brief.sensor, warning)
+        log.warning("%s: warning: %s", job.spec.sensor, warning)
 
 
 def _name_faults(periods: pd.DataFrame) -> list[str]:
@@ -178,14 +178,14 @@ def label(folder: Path) -> None:
     job = Job.at(folder)
     labels = job.kind.label(job.rows())
     job.put_labels(labels)
-    if job.brief.known_until is None:
-        log.info("%s: %s rows have a %s label", job.brief.sensor, f"{labels.scored.sum():,}", labels.origin)
+    if job.spec.known_until is None:
+        log.info("%s: %s rows have a %s label", job.spec.sensor, f"{labels.scored.sum():,}", labels.origin)
 
 
 def split(folder: Path) -> Result | None:
     job = Job.at(folder)
     rows, labels, kind = job.rows(), job.labels(), job.kind
-    with open_ledger(job.workspace, job.brief.sensor) as ledger:
+    with open_ledger(job.workspace, job.spec.sensor) as ledger:
         champion, earlier = ledger.champion, ledger.history.contests_against(ledger.champion)
         present = {"champion": champion, "waiting": ledger.challenger}
         contests = {role: (version, ledger.contest(version)) for role, version in present.items() if version}
@@ -203,7 +203,7 @@ def split(folder: Path) -> Result | None:
         )
     job.put("split", planned)
     job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
-    log.info("%s: the last %s rows are held out", job.brief.sensor, f"{len(planned.holdout(rows, labels)):,}")
+    log.info("%s: the last %s rows are held out", job.spec.sensor, f"{len(planned.holdout(rows, labels)):,}")
     return None
 
 

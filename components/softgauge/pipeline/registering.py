@@ -20,8 +20,8 @@ from softgauge.tuning.split import Split
 
 def register(folder: Path) -> Result:
     job = Job.at(folder)
-    brief, winner, evaluation = job.brief, job.get("winner", Winner), job.get("evaluation", Evaluation)
-    registry = Registry(job.workspace, brief.sensor)
+    spec, winner, evaluation = job.spec, job.get("winner", Winner), job.get("evaluation", Evaluation)
+    registry = Registry(job.workspace, spec.sensor)
     run = Run(registry, job.get("run", str))
     contest = _contest(job, run.id)
     job.put(Path(CONTEST_FILE).stem, contest)
@@ -37,8 +37,8 @@ def register(folder: Path) -> Result:
     run.log(_parameters(winner), metrics | {"validation_rmse": winner.validation_rmse})
 
     outcome, reasons = OUTCOME_OF[contest.decision], list(contest.reasons)
-    snapshots.claim(job.workspace, brief.data_version)
-    with open_ledger(job.workspace, brief.sensor) as ledger:
+    snapshots.claim(job.workspace, spec.data_version)
+    with open_ledger(job.workspace, spec.sensor) as ledger:
         version = registry.create_version(run.id, _tags(job, contest, evaluation), report.markdown(plots=False))
         ledger.catch_up()
         if contest.decision == "pass" and (objection := ledger.objection(version)):
@@ -55,7 +55,7 @@ def abandon(folder: Path) -> None:
     """Mark the MLflow run of a retraining that failed. Its trials stay, for the next attempt."""
     job = Job.at(folder)
     if (job.kept / "run.json").exists():
-        Run(Registry(job.workspace, job.brief.sensor), job.get("run", str)).end(succeeded=False)
+        Run(Registry(job.workspace, job.spec.sensor), job.get("run", str)).end(succeeded=False)
 
 
 def _parameters(winner: Winner) -> dict[str, object]:
@@ -68,7 +68,7 @@ def _parameters(winner: Winner) -> dict[str, object]:
 
 
 def _contest(job: Job, run_id: str) -> Contest:
-    brief, labels = job.brief, job.labels()
+    spec, labels = job.spec, job.labels()
     evaluation, rivals = job.get("evaluation", Evaluation), job.get("rivals", Rivals)
     return Contest(
         run_id=run_id,
@@ -77,12 +77,12 @@ def _contest(job: Job, run_id: str) -> Contest:
         champion=rivals.champion,
         label_changed=rivals.label_changed,
         candidate=job.get("winner", Winner).candidate,
-        data_version=brief.data_version,
-        code_version=brief.code_version,
-        fingerprint=brief.fingerprint,
+        data_version=spec.data_version,
+        code_version=spec.code_version,
+        fingerprint=spec.fingerprint,
         label_definition=digest(labels.definition),
         labels=labels.origin,
-        simulated=brief.simulated,
+        simulated=spec.simulated,
         fitted_until=moment(job.get("split", Split).holdout_from).to_pydatetime(),
         holdout_until=moment(evaluation.holdout_until).to_pydatetime(),
         rmse=evaluation.scores["challenger"].rmse if evaluation.scores else None,
@@ -96,12 +96,12 @@ def _tags(job: Job, contest: Contest, evaluation: Evaluation) -> dict[str, str]:
         f"rmse_{role}": f"{found.rmse:.6g}" for role, found in evaluation.scores.items() if found.rmse is not None
     }
     return {
-        "sensor": job.brief.sensor,
+        "sensor": job.spec.sensor,
         "verdict": contest.decision,
         "approval": "pending" if contest.decision == "pass" else "not eligible",
         "simulated": str(contest.simulated).lower(),
-        "suite": digest(job.brief.suite["expectations"]),
-        "settings": digest(job.brief.settings),
+        "suite": digest(job.spec.suite["expectations"]),
+        "settings": digest(job.spec.settings),
         **shown,
         **scores,
     }

@@ -20,12 +20,12 @@ from softgauge.evaluation.contest import as_it_serves, hold_contest
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
 from softgauge.pipeline import learning, preparing
-from softgauge.pipeline.job import OUTCOME_OF, Brief, Job, material_in, moment
+from softgauge.pipeline.job import OUTCOME_OF, Job, RunSpec, moment, training_data_in
 from softgauge.storage.scratch import scratch
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge.tuning import scheduler, workers
 from softgauge.tuning.split import NothingUnseen, Split, plan_split
-from softgauge.tuning.studies import Logbook
+from softgauge.tuning.studies import StudyStorage
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Walked:
 
 
 def walk(
-    workspace: Workspace,
+    workspace: WorkspaceStorage,
     sensor: str,
     start: pd.Timestamp,
     every: pd.Timedelta,
@@ -63,8 +63,8 @@ def walk(
     only: list[str],
 ) -> Walked:
     effort = {} if search.get("budget") or search.get("trials") else {"budget": DEFAULT_BUDGET}
-    brief = preparing.brief_of(workspace, sensor, {**search, **effort}, only)
-    files = snapshots.recall(workspace, sensor, brief.data_version).partitions
+    spec = preparing.spec_of(workspace, sensor, {**search, **effort}, only)
+    files = snapshots.recall(workspace, sensor, spec.data_version).partitions
     oldest, newest = min(file.span[0] for file in files), partitions.newest_time(files)
     if not oldest < start <= newest:
         raise Refused(
@@ -73,23 +73,25 @@ def walk(
     if (count := (newest - start) // every + 1) > MOST_RETRAININGS:
         raise Refused(f"That is {count:,} retrainings, and the limit is {MOST_RETRAININGS:,}.", "Raise --every.")
     moments = [start + number * every for number in range(count + 1)]
-    crew = brief.settings["search"]["workers"] or workers.cores()
-    with scratch(workspace) as folder, workers.started(crew) as hire:
-        walker, parts = _Walker(folder, brief, files, hire), []
+    pool = spec.settings["search"]["workers"] or workers.cores()
+    with scratch(workspace) as folder, workers.started(pool) as workers_for:
+        walker, parts = _Walker(folder, spec, files, workers_for), []
         for number, (now, then) in enumerate(pairwise(moments), 1):
             log.info("%s: %s (%d of %d): %s", sensor, f"{now:%F %R}", number, count, walker.retrain(now))
             parts.append(walker.serve(now, then))
     kind = walker.kind
-    table = pd.concat(parts).drop_duplicates(kind.layout.row_name, keep="last", ignore_index=True)
+    table = pd.concat(parts).drop_duplicates(kind.schema.row_name, keep="last", ignore_index=True)
     promotions = {name: policy.promotions for name, policy in walker.policies.items()}
     return Walked(table, kind.output_suffixes, kind.quantity, moments, promotions)
 
 
 class _Walker:
-    def __init__(self, folder: Path, brief: Brief, files: list[partitions.Partition], hire: workers.Hire) -> None:
-        self._folder, self._brief, self._files, self._hire = folder, brief, files, hire
-        Job.at(folder).put("brief", brief)
-        self.kind, self._limits = Job.at(folder).kind, limits_of(brief.suite)
+    def __init__(
+        self, folder: Path, spec: RunSpec, files: list[partitions.Partition], workers_for: workers.WorkerFactory
+    ) -> None:
+        self._folder, self._spec, self._files, self._workers_for = folder, spec, files, workers_for
+        Job.at(folder).put("brief", spec)
+        self.kind, self._limits = Job.at(folder).kind, limits_of(spec.suite)
         self.policies: dict[str, Policy] = {}
         self._has_news, self._origin = True, ""
 
@@ -97,7 +99,7 @@ class _Walker:
         """Says what came of it."""
         if not self._has_news:
             return "no new data"
-        Job.at(self._folder).put("brief", self._brief.model_copy(update={"known_until": now - TICK}))
+        Job.at(self._folder).put("brief", self._spec.model_copy(update={"known_until": now - TICK}))
         try:
             preparing.validate(self._folder, publish=False)
             preparing.label(self._folder)
@@ -143,14 +145,16 @@ class _Walker:
     def _train(self, champion_until: int | None) -> tuple[Split, Predictor, Predictor]:
         job = Job.at(self._folder)
         job.put("split", split := plan_split(job.rows(), job.labels(), self.kind.holdout_units, champion_until))
-        material, settings = material_in(self._folder), self.kind.settings.search
+        training_data, settings = training_data_in(self._folder), self.kind.settings.search
         names = [candidate.name for candidate in preparing.chosen_candidates(self.kind)]
-        logbook = Logbook.in_folder(self._folder)
+        study_storage = StudyStorage.in_folder(self._folder)
         with job.workspace.lock("search", this_machine_only=True):
-            crew = self._hire(material, partial(material_in, self._folder))
-            winner, _ = scheduler.tune(names, material, learning.effort_of(settings), settings.seed, logbook, crew)
-        logbook.forget()
-        challenger, naive = map(Predictor, material.bundles(self._brief.sensor, self._limits, winner))
+            pool = self._workers_for(training_data, partial(training_data_in, self._folder))
+            winner, _ = scheduler.tune(
+                names, training_data, learning.effort_of(settings), settings.seed, study_storage, pool
+            )
+        study_storage.forget()
+        challenger, naive = map(Predictor, training_data.bundles(self._spec.sensor, self._limits, winner))
         return split, challenger, naive
 
     def _put_in_service(
@@ -159,15 +163,15 @@ class _Walker:
         """As `serve` does, it first catches up on the recent rows."""
         stream = as_it_serves(predictor, self.kind.settings).stream()
         stream.step(
-            predictor.inputs(partitions.load(self._files, self.kind.layout, moment(split.validation_from), now - TICK))
+            predictor.inputs(partitions.load(self._files, self.kind.schema, moment(split.validation_from), now - TICK))
         )
         return Policy(predictor, split.holdout_from, stream, promotions=promotions)
 
     def serve(self, now: pd.Timestamp, then: pd.Timestamp) -> pd.DataFrame:
         """The truth and each policy's predictions, until the next retraining."""
-        kind, names = self.kind, self.kind.layout.row_name
+        kind, names = self.kind, self.kind.schema.row_name
         ahead = pd.Timedelta((len(kind.output_suffixes) + 1) * kind.period_ns).as_unit("us")
-        table = partitions.load(self._files, kind.layout, now - ahead, then + ahead)
+        table = partitions.load(self._files, kind.schema, now - ahead, then + ahead)
         live = table[table["time"].between(now, then - TICK)]
         self._has_news = not live.empty
         if live.empty:
@@ -185,7 +189,7 @@ class _Walker:
             labels = kind.label(rows)
             values = np.where(labels.scored[:, None], labels.values, np.nan)
             if (self._origin, labels.origin) == ("reference", "derived"):  # this stretch alone has few references
-                values = rows.column(kind.layout.labels[0])[:, None]
+                values = rows.column(kind.schema.labels[0])[:, None]
         truth = rows.table[names].assign(
             **{"truth" + suffix: values[:, step] for step, suffix in enumerate(kind.output_suffixes)}
         )

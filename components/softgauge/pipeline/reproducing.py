@@ -29,7 +29,7 @@ def recorded_job(registry: Registry, version: int) -> Iterator[Job]:
 def table_of(registry: Registry, version: int) -> tuple[pd.DataFrame, bool]:
     """The aligned rows, and whether they are simulated."""
     with recorded_job(registry, version) as job:
-        return job.kind.align(job.table()), job.brief.simulated
+        return job.kind.align(job.table()), job.spec.simulated
 
 
 def reproduce(registry: Registry, version: int) -> dict[str, Any]:
@@ -47,9 +47,9 @@ def reproduce(registry: Registry, version: int) -> dict[str, Any]:
         return {
             "sensor": registry.sensor,
             "version": version,
-            "data_version": job.brief.data_version,
+            "data_version": job.spec.data_version,
             "recorded_rmse": recorded,
             "reproduced_rmse": again,
             "agree": recorded is not None and again is not None and math.isclose(recorded, again, rel_tol=AGREEMENT),
-            "same_code": job.brief.code_version == code_version(),
+            "same_code": job.spec.code_version == code_version(),
         }

@@ -18,7 +18,7 @@ from softgauge.core.redaction import redacted
 from softgauge.errors import Fault, Refused
 from softgauge.registry import moving
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 _DEFAULTS = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -28,13 +28,13 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
-_FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # on a cluster's shelf
+_FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # in a cluster's blob store
 _SUPERSEDED = "mlflow-before-cluster.db"
 _checked: set[str] = set()
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 
-def connect(workspace: Workspace) -> MlflowClient:
+def connect(workspace: WorkspaceStorage) -> MlflowClient:
     for name in ("mlflow", "alembic"):
         logging.getLogger(name).setLevel(logging.ERROR)
     for name, value in _DEFAULTS.items():
@@ -59,7 +59,7 @@ def connect(workspace: Workspace) -> MlflowClient:
     return _open(uri)
 
 
-def registry_uri(workspace: Workspace) -> str:
+def registry_uri(workspace: WorkspaceStorage) -> str:
     if workspace.database:
         return workspace.database.sqlalchemy_url("mlflow")
     named = os.environ.get("MLFLOW_TRACKING_URI", "")
@@ -71,7 +71,7 @@ def registry_uri(workspace: Workspace) -> str:
     return named or workspace.mlflow_uri
 
 
-def experiment_id(client: MlflowClient, workspace: Workspace, name: str) -> str:
+def experiment_id(client: MlflowClient, workspace: WorkspaceStorage, name: str) -> str:
     with workspace.lock("mlflow"):
         if (experiment := client.get_experiment_by_name(name)) is None:
             # A server chooses its own place. Left to itself, a database would use the current directory.
@@ -115,7 +115,7 @@ def _open(uri: str) -> MlflowClient:
     return client
 
 
-def _check_is_first(workspace: Workspace) -> None:
+def _check_is_first(workspace: WorkspaceStorage) -> None:
     """With a new, empty registry, the next model would meet no champion."""
     if (workspace.mlruns / _SUPERSEDED).exists():
         raise Fault("This workspace's registry has moved to a cluster, and cluster.toml is missing.", "Put it back.")
@@ -158,23 +158,23 @@ def _check_schema(uri: str, is_ours: bool = True) -> None:
     _checked.add(uri)
 
 
-def _join_cluster(workspace: Workspace, uri: str) -> None:
+def _join_cluster(workspace: WorkspaceStorage, uri: str) -> None:
     """The first machine makes the registry, and brings its own along."""
     from mlflow.store.db.utils import _get_schema_version
 
     assert workspace.cluster is not None
     assert workspace.database is not None
     own, name = workspace.mlflow_database, f"{socket.gethostname()}:{workspace.root}".encode()
-    founder = workspace.shelf.get(_FOUNDER)
+    founder = workspace.blobs.get(_FOUNDER)
     if own.exists():
         _check_schema(workspace.mlflow_uri)
-    if founder is None and (workspace.shelf.get(_FOUNDING) or not _get_schema_version(moving.engine(uri))):
-        workspace.shelf.put(_FOUNDING, name)
+    if founder is None and (workspace.blobs.get(_FOUNDING) or not _get_schema_version(moving.engine(uri))):
+        workspace.blobs.put(_FOUNDING, name)
         workspace.database.empty("mlflow")  # of what an interrupted attempt left
         _create_tables(uri, workspace.cluster.artifact_uri)
         if own.exists():
             moving.copy_to_cluster(workspace, uri, workspace.cluster.artifact_uri)
-        workspace.shelf.put(_FOUNDER, name)
+        workspace.blobs.put(_FOUNDER, name)
     elif founder != name and own.exists() and _open(workspace.mlflow_uri).search_registered_models(max_results=1):
         raise Refused(
             "This workspace has models of its own, and the cluster has a registry already.",

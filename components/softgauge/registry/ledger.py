@@ -13,13 +13,13 @@ from softgauge.registry import descriptions, requirements
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
 from softgauge.registry.versions import BUNDLE, Registry
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 CONTEST_FILE = "contest.json"
 
 
 @contextmanager
-def open_ledger(workspace: Workspace, sensor: str) -> Iterator[Ledger]:
+def open_ledger(workspace: WorkspaceStorage, sensor: str) -> Iterator[Ledger]:
     registry = Registry(workspace, sensor)
     with workspace.lock(f"registry-{sensor}"):
         ledger = Ledger(registry)
@@ -92,13 +92,13 @@ class Ledger:
 
     def _tidy(self) -> None:
         """No decision waits for this: on a full disk, or with a login that only reads, a later run does it."""
-        shelf, mended = self.registry.workspace.shelf, f"requirements-mended/{self.sensor}"
+        blobs, mended = self.registry.workspace.blobs, f"requirements-mended/{self.sensor}"
         with suppress(OSError, MlflowException):
             descriptions.update(self.registry, self.history, self.versions)
-            if self.versions and shelf.get(mended) is None:
+            if self.versions and blobs.get(mended) is None:
                 for version in filter(lambda each: each.tags.get("sensor") == self.sensor, self.versions.values()):
                     requirements.mend(self.registry, version)
-                shelf.put(mended, b"")
+                blobs.put(mended, b"")
 
     def objection(self, version: int) -> str:
         """Why this version should not become the champion, or ""."""

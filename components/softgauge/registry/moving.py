@@ -7,7 +7,7 @@ import sqlalchemy
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def is_a_workspaces(database: Path) -> bool:
     return (database.parent / _MARKER).exists()
 
 
-def follow_folder(workspace: Workspace) -> None:
+def follow_folder(workspace: WorkspaceStorage) -> None:
     """In a moved or copied workspace, the old paths would read, and write, the old one."""
     marker, here = workspace.mlruns / _MARKER, workspace.artifact_uri
     before = marker.read_text(encoding="utf-8") if marker.exists() else None
@@ -44,7 +44,7 @@ def follow_folder(workspace: Workspace) -> None:
         draft.write_text(here, encoding="utf-8")
 
 
-def copy_to_cluster(workspace: Workspace, uri: str, artifact_uri: str) -> None:
+def copy_to_cluster(workspace: WorkspaceStorage, uri: str, artifact_uri: str) -> None:
     """Every version, run and file. The cluster's tables must be new; they are filled in one transaction."""
     log.info("Moving the registry in %s to the cluster", workspace.mlruns)
     follow_folder(workspace)

@@ -12,7 +12,7 @@ from softgauge.inference.in_service import InService
 from softgauge.inference.predictor import Predictor
 from softgauge.registry import moving
 from softgauge.registry.requirements import own_requirement
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
@@ -20,10 +20,10 @@ def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
     from mlflow.models import ModelSignature
     from mlflow.types import ColSpec, Schema
 
-    layout = predictor.layout
+    schema = predictor.schema
     # Doubles and strings only: MLflow refuses a blank in an integer column, and a time that has a zone.
-    types = {name: "string" if name == "time" or name in layout.text else "double" for name in layout.required}
-    late = [ColSpec("double", name, required=False) for name in layout.labels]
+    types = {name: "string" if name == "time" or name in schema.text else "double" for name in schema.required}
+    late = [ColSpec("double", name, required=False) for name in schema.labels]
     signature = ModelSignature(inputs=Schema([*(ColSpec(kind, name) for name, kind in types.items()), *late]))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*input example")  # the bundle has its own reference rows
@@ -53,10 +53,10 @@ def _load_pyfunc(data_path: str) -> _Model:
     return _Model(InService.load(folder, version, workspace) if workspace else storage.load(folder, version))
 
 
-def _workspace() -> Workspace | None:
+def _workspace() -> WorkspaceStorage | None:
     """The one whose registry MLflow has open, or the one that the environment names."""
     from mlflow import get_tracking_uri
 
     if moving.is_a_workspaces(file := Path(get_tracking_uri().removeprefix("sqlite:///"))):
-        return Workspace.find(file.parents[1])
-    return Workspace.find() if os.environ.get("SOFTGAUGE_WORKSPACE") else None
+        return WorkspaceStorage.find(file.parents[1])
+    return WorkspaceStorage.find() if os.environ.get("SOFTGAUGE_WORKSPACE") else None

@@ -8,10 +8,10 @@ from mlflow.environment_variables import _MLFLOW_SERVER_BOOT_ID, _MLFLOW_SGI_NAM
 from starlette.types import ASGIApp
 
 from softgauge.registry.connection import connect
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def build_app(workspace: Workspace, with_login: bool) -> ASGIApp:
+def build_app(workspace: WorkspaceStorage, with_login: bool) -> ASGIApp:
     """Set up as `mlflow server --no-serve-artifacts` does for its web workers."""
     from mlflow.server import constants
 

@@ -17,7 +17,7 @@ from softgauge.kinds import build_kind
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry.connection import all_pages, connect, unless_missing
 from softgauge.storage.files import written_whole
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 MODEL = "model"  # in a run's artifacts: the pyfunc
 BUNDLE = f"{MODEL}/data/bundle"
@@ -25,7 +25,7 @@ REPORT = "report.html"
 
 
 class Registry:
-    def __init__(self, workspace: Workspace, sensor: str) -> None:
+    def __init__(self, workspace: WorkspaceStorage, sensor: str) -> None:
         workspace.require(sensor)
         self.workspace, self.sensor = workspace, sensor
         self.client = connect(workspace)
@@ -100,7 +100,7 @@ class Registry:
         return page
 
     def predictor(self, version: int | None = None) -> InService:
-        """A version as it serves: held to today's sensor file, and taught by the labels that the workspace holds."""
+        """A version as it serves: held to today's sensor file, and corrected by the labels that the workspace holds."""
         if version is None and (version := self.aliases().get("champion")) is None:
             raise Refused(f"{self.sensor} has no champion.", "`softgauge status` says why, and what awaits approval.")
         with self._bundle(version) as folder:

@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from softgauge import __version__
 from softgauge.errors import Refused, suggest
-from softgauge.server.endpoint import Desk, NoChampion, Row
+from softgauge.server.endpoint import Endpoint, NoChampion, Row
 from softgauge.server.following import Follower
 from softgauge.server.guard import DOCS_FILES, MOST_BYTES, Guard
 
@@ -27,7 +27,7 @@ ABOUT = f"""Scores rows with each sensor's champion. `GET /sensors` lists the co
 A request may have up to {MOST_ROWS:,} rows and {MOST_BYTES >> 20} MB. An error is `{{"error": "…"}}`."""
 
 
-class Rows(BaseModel):
+class RowsBody(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     rows: list[dict[str, Any]] = Field(
@@ -51,13 +51,13 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
     )
     app.add_middleware(Guard, token=token, metrics=follower.metrics)
 
-    def desk_of(sensor: str) -> Desk:
-        if sensor not in follower.desks:
-            raise HTTPException(404, f"There is no sensor {sensor!r}. {suggest(sensor, follower.desks)}".strip())
-        return follower.desks[sensor]
+    def endpoint_of(sensor: str) -> Endpoint:
+        if sensor not in follower.endpoints:
+            raise HTTPException(404, f"There is no sensor {sensor!r}. {suggest(sensor, follower.endpoints)}".strip())
+        return follower.endpoints[sensor]
 
-    def scored(sensor: str, how: Callable[[Desk, Sequence[Row]], list[dict[str, Any]]], body: Rows) -> Response:
-        desk = desk_of(sensor)
+    def scored(sensor: str, how: Callable[[Endpoint, Sequence[Row]], list[dict[str, Any]]], body: RowsBody) -> Response:
+        endpoint = endpoint_of(sensor)
         if not {dict, list}.isdisjoint(map(type, chain.from_iterable(map(dict.values, body.rows)))):
             raise Refused("Each cell must be a number, text or null.")
         try:
@@ -65,32 +65,32 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
         except ValueError:  # JSON can spell one, and nothing else can hold it
             raise Refused("A row holds half a character, a surrogate such as \\ud800 without its pair.") from None
         with follower.metrics.seconds.labels(sensor).time():
-            return Response(to_json({"rows": how(desk, body.rows)}), media_type="application/json")
+            return Response(to_json({"rows": how(endpoint, body.rows)}), media_type="application/json")
 
     @app.post("/sensors/{sensor}/predict", response_model=Answered)
-    def predict(sensor: str, body: Rows) -> Response:
+    def predict(sensor: str, body: RowsBody) -> Response:
         """Score these rows by themselves, so send the history that they need too. Nothing is remembered."""
-        return scored(sensor, Desk.predict, body)
+        return scored(sensor, Endpoint.predict, body)
 
     @app.post("/sensors/{sensor}/step", response_model=Answered)
-    def step(sensor: str, body: Rows) -> Response:
+    def step(sensor: str, body: RowsBody) -> Response:
         """Score the newest rows of the sensor's one live stream, or hand in labels for earlier ones."""
-        return scored(sensor, Desk.step, body)
+        return scored(sensor, Endpoint.step, body)
 
     @app.delete("/sensors/{sensor}/step", status_code=204)
     def reset(sensor: str) -> None:
         """Forget the stream's earlier steps."""
-        desk_of(sensor).reset()
+        endpoint_of(sensor).reset()
 
     @app.get("/sensors")
     def sensors() -> dict[str, dict[str, Any]]:
         """Each sensor's versions in use, the columns that its champion reads, and what is wrong."""
-        return {name: _describe(desk) for name, desk in follower.desks.items()}
+        return {name: _describe(endpoint) for name, endpoint in follower.endpoints.items()}
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         """`degraded` while the registry cannot be reached or followed. Scoring goes on all the same."""
-        troubled = any(desk.problem for desk in follower.desks.values())
+        troubled = any(endpoint.problem for endpoint in follower.endpoints.values())
         return {"status": "degraded" if troubled else "ok", "registry": "up" if follower.registry_up else "down"}
 
     @app.get("/metrics", response_class=Response)
@@ -106,15 +106,15 @@ def build_app(follower: Follower, token: str | None) -> FastAPI:
     return app
 
 
-def _describe(desk: Desk) -> dict[str, Any]:
-    layout = seat.predictor.layout if (seat := desk.seats.get("champion")) else None
-    versions = {role: desk.version(role) for role in ("champion", "shadow")}
-    columns = {"columns": layout.required if layout else [], "labels": layout.labels if layout else []}
+def _describe(endpoint: Endpoint) -> dict[str, Any]:
+    schema = model.predictor.schema if (model := endpoint.models.get("champion")) else None
+    versions = {role: endpoint.version(role) for role in ("champion", "shadow")}
+    columns = {"columns": schema.required if schema else [], "labels": schema.labels if schema else []}
     left_out = [
         {"time": datetime.fromtimestamp(time / 1e9, UTC).isoformat(), "fault": fault}
-        for time, fault in desk.labels_left_out()[-MOST_LABELS_NAMED:]
+        for time, fault in endpoint.labels_left_out()[-MOST_LABELS_NAMED:]
     ]
-    return {**versions, **columns, "labels_left_out": left_out, "problem": desk.problem}
+    return {**versions, **columns, "labels_left_out": left_out, "problem": endpoint.problem}
 
 
 def _explain(request: Request, error: Exception) -> Response:

@@ -15,7 +15,7 @@ from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_log import StepLog
 from softgauge.inference.stream import LATE, Stream
 from softgauge.server.metrics import Metrics
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +28,12 @@ class NoChampion(Exception):
 
 
 @dataclass
-class Seat:
+class LoadedModel:
     predictor: InService
     stream: Stream
 
     @classmethod
-    def resumed(cls, predictor: InService) -> Seat:
+    def resumed(cls, predictor: InService) -> LoadedModel:
         return cls(predictor, predictor.resumed_stream())
 
     def answer(self, rows: Sequence[Row], stream: Stream) -> list[dict[str, Any]]:
@@ -45,10 +45,10 @@ class Seat:
         return self.predictor.stream(self.stream.late_labels and self.stream.late_labels.branch())
 
 
-class Desk:
-    def __init__(self, workspace: Workspace, sensor: str, metrics: Metrics) -> None:
+class Endpoint:
+    def __init__(self, workspace: WorkspaceStorage, sensor: str, metrics: Metrics) -> None:
         self._workspace, self.sensor, self._metrics = workspace, sensor, metrics
-        self.seats: dict[str, Seat] = {}  # champion and shadow
+        self.models: dict[str, LoadedModel] = {}  # champion and shadow
         self.registry_problem = ""  # why the registry's choice is not what serves
         self._last_complaint = ""
         self._last_request: Sequence[Row] = []
@@ -64,17 +64,17 @@ class Desk:
         return self.refusal or self.registry_problem or self._behind
 
     def version(self, role: str) -> int | None:
-        return seat.predictor.version if (seat := self.seats.get(role)) else None
+        return model.predictor.version if (model := self.models.get(role)) else None
 
-    def seat(self, role: str, predictor: InService | None, if_empty: bool = False) -> None:
+    def load(self, role: str, predictor: InService | None, if_empty: bool = False) -> None:
         """Steps wait while it catches up, so that none is lost between the two versions."""
         if predictor and role == "champion" and not self.refusal:
             self._require_that_clients_suit(predictor)
         with self._stepping:
             if predictor is None:
-                self.seats.pop(role, None)
-            elif not (if_empty and role in self.seats):
-                self.seats[role] = Seat.resumed(predictor)
+                self.models.pop(role, None)
+            elif not (if_empty and role in self.models):
+                self.models[role] = LoadedModel.resumed(predictor)
                 self._seen = None if self.refusal else self._seen
         self._metrics.version.labels(self.sensor, role).set(self.version(role) or 0)
 
@@ -87,23 +87,23 @@ class Desk:
         if (stamp := stored_rows.stamp(self._workspace, self.sensor)) == self._seen:
             return
         self.refusal = self._behind = ""
-        for role, seat in list(self.seats.items()):
+        for role, model in list(self.models.items()):
             try:
-                predictor = seat.predictor.as_of_now()
-                if seat.stream.late_labels or predictor.bundle.kind.settings != seat.predictor.bundle.kind.settings:
-                    self.seats[role] = Seat.resumed(predictor)
+                predictor = model.predictor.as_of_now()
+                if model.stream.late_labels or predictor.bundle.kind.settings != model.predictor.bundle.kind.settings:
+                    self.models[role] = LoadedModel.resumed(predictor)
             except OtherQuantity as refusal:
                 if role == "champion":
                     self.refusal = str(refusal)
                 else:
-                    del self.seats[role]
+                    del self.models[role]
             except Exception as error:  # a slip in the sensor file, or a damaged partition, must not stop the estimates
                 self._behind = f"It goes on with the settings and labels that it had. {error}"
         self._seen = stamp
 
     def _require_that_clients_suit(self, predictor: Predictor) -> None:
         if (
-            (serving := self.seats.get("champion"))
+            (serving := self.models.get("champion"))
             and (refusal := _refusal(predictor, self._last_request))
             and not _refusal(serving.predictor, self._last_request)
         ):
@@ -111,16 +111,16 @@ class Desk:
 
     def predict(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
-            seat = self._champion()
-            stream = seat.side_stream()
-        return self._follow_up(rows, seat.answer(rows, stream), stepping=False)
+            model = self._champion()
+            stream = model.side_stream()
+        return self._follow_up(rows, model.answer(rows, stream), stepping=False)
 
     def step(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
-            seat = self._champion()
-            parts = seat.predictor.answers(rows, seat.stream)
+            model = self._champion()
+            parts = model.predictor.answers(rows, model.stream)
             try:
-                self._steps.append(seat.predictor, rows, parts)
+                self._steps.append(model.predictor, rows, parts)
             except OSError as error:  # a full disk must not stop the plant's estimates
                 self._complain("log of steps", error)
             return self._follow_up(rows, [row for part in parts for row in part.records()], stepping=True)
@@ -128,32 +128,32 @@ class Desk:
     def reset(self) -> None:
         with self._stepping:
             self._steps.forget_rows()
-            self.seats = {role: Seat.resumed(seat.predictor) for role, seat in self.seats.items()}
+            self.models = {role: LoadedModel.resumed(model.predictor) for role, model in self.models.items()}
 
     def labels_left_out(self) -> list[tuple[int, str]]:
         with self._stepping:
-            seat = self.seats.get("champion")
-            return seat.stream.late_labels.left_out() if seat and seat.stream.late_labels else []
+            model = self.models.get("champion")
+            return model.stream.late_labels.left_out() if model and model.stream.late_labels else []
 
-    def _champion(self) -> Seat:
+    def _champion(self) -> LoadedModel:
         self._keep_up()
         if self.refusal:
             raise NoChampion(self.refusal)
-        if (seat := self.seats.get("champion")) is None:
+        if (model := self.models.get("champion")) is None:
             raise NoChampion(f"{self.sensor} has no champion. {self.problem}".strip())
-        return seat
+        return model
 
     def _follow_up(self, rows: Sequence[Row], answers: list[dict[str, Any]], stepping: bool) -> list[dict[str, Any]]:
         self._record("champion", answers, stepping)
         if any(row["reason"] != LATE for row in answers):
             self._last_request = rows
-        if (shadow := self.seats.get("shadow")) and self._backlog.acquire(blocking=False):
+        if (shadow := self.models.get("shadow")) and self._backlog.acquire(blocking=False):
             self._shadow.submit(self._in_shadow, shadow, rows, stepping)
         return answers
 
-    def _in_shadow(self, seat: Seat, rows: Sequence[Row], stepping: bool) -> None:
+    def _in_shadow(self, model: LoadedModel, rows: Sequence[Row], stepping: bool) -> None:
         try:
-            self._record("shadow", seat.answer(rows, seat.stream if stepping else seat.side_stream()), stepping)
+            self._record("shadow", model.answer(rows, model.stream if stepping else model.side_stream()), stepping)
         except Exception as error:  # never the client's trouble
             self._complain("shadow", error)
         finally:

@@ -8,13 +8,13 @@ from typing import NamedTuple, Protocol
 from softgauge.storage.files import written_whole
 
 
-class Stocked(NamedTuple):
+class Blob(NamedTuple):
     name: str
     size: int
     written: float  # as `time.time()`
 
 
-class Shelf(Protocol):
+class BlobStore(Protocol):
     """Names are paths, such as trials/btp/SEARCH/recency.json."""
 
     def get(self, name: str) -> bytes | None: ...
@@ -24,11 +24,11 @@ class Shelf(Protocol):
     def remove(self, name: str) -> None:
         """With all that is below it."""
 
-    def below(self, folder: str) -> list[Stocked]: ...
+    def below(self, folder: str) -> list[Blob]: ...
 
 
 @dataclass(frozen=True)
-class FolderShelf:
+class FolderBlobStore:
     root: Path
 
     def get(self, name: str) -> bytes | None:
@@ -43,6 +43,6 @@ class FolderShelf:
             shutil.rmtree(path)
         path.unlink(missing_ok=True)
 
-    def below(self, folder: str) -> list[Stocked]:
+    def below(self, folder: str) -> list[Blob]:
         files = ((file, file.stat()) for file in (self.root / folder).rglob("*") if file.is_file())
-        return [Stocked(file.relative_to(self.root).as_posix(), found.st_size, found.st_mtime) for file, found in files]
+        return [Blob(file.relative_to(self.root).as_posix(), found.st_size, found.st_mtime) for file, found in files]

@@ -1,4 +1,4 @@
-"""The cluster's PostgreSQL: locks, a shelf, and a schema each for MLflow, Optuna and Prefect, whose tables clash."""
+"""The cluster's PostgreSQL: locks, blobs, and a schema each for MLflow, Optuna and Prefect, whose tables clash."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 
 from softgauge.errors import Fault
-from softgauge.storage.blob_store import Stocked
+from softgauge.storage.blob_store import Blob
 
 TOOLS = ("mlflow", "optuna", "prefect")
 CONNECT_SECONDS = 10
@@ -85,9 +85,9 @@ class Database:
     def remove(self, name: str) -> None:
         self._rows(f"DELETE FROM softgauge.shelf WHERE name = %(folder)s OR {_BELOW}", {"folder": name})
 
-    def below(self, folder: str) -> list[Stocked]:
+    def below(self, folder: str) -> list[Blob]:
         query = f"SELECT name, length(content), written FROM softgauge.shelf WHERE {_BELOW}"
-        return [Stocked(name, size, when.timestamp()) for name, size, when in self._rows(query, {"folder": folder})]
+        return [Blob(name, size, when.timestamp()) for name, size, when in self._rows(query, {"folder": folder})]
 
     def _rows(self, query: str, values: Any = None) -> list[Any]:
         with self._session() as session, self._explained():

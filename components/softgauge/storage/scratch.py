@@ -8,11 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 @contextmanager
-def scratch(workspace: Workspace) -> Iterator[Path]:
+def scratch(workspace: WorkspaceStorage) -> Iterator[Path]:
     for left in folders(workspace):
         if not is_in_use(left):
             discard(left)
@@ -25,7 +25,7 @@ def scratch(workspace: Workspace) -> Iterator[Path]:
             discard(folder)
 
 
-def folders(workspace: Workspace) -> list[Path]:
+def folders(workspace: WorkspaceStorage) -> list[Path]:
     return [path for path in workspace.state("scratch").iterdir() if path.is_dir()]
 
 

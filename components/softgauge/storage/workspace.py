@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from softgauge.errors import Refused, suggest
-from softgauge.storage.blob_store import FolderShelf, Shelf
+from softgauge.storage.blob_store import BlobStore, FolderBlobStore
 
 if TYPE_CHECKING:
     from softgauge.storage.cluster import Cluster
@@ -29,7 +29,7 @@ GENERATED = (".softgauge", "inbox", "mlruns", "reports", "served", "set-aside", 
 
 
 @dataclass(frozen=True)
-class Workspace:
+class WorkspaceStorage:
     root: Path
 
     def __post_init__(self) -> None:
@@ -37,7 +37,7 @@ class Workspace:
             raise Refused(f"A workspace's path cannot hold {found[0]!r}, as {self.root} does.", "Rename the folder.")
 
     @classmethod
-    def find(cls, folder: str | Path | None = None) -> Workspace:
+    def find(cls, folder: str | Path | None = None) -> WorkspaceStorage:
         root = Path(folder or os.environ.get("SOFTGAUGE_WORKSPACE") or ".").expanduser().resolve()
         if not (root / "sensors").is_dir():
             raise Refused(
@@ -67,8 +67,8 @@ class Workspace:
         return Database(self.cluster.database)
 
     @property
-    def shelf(self) -> Shelf:
-        return self.database or FolderShelf(self.state())
+    def blobs(self) -> BlobStore:
+        return self.database or FolderBlobStore(self.state())
 
     @property
     def data_pointer(self) -> Path:

@@ -7,7 +7,7 @@ import numpy as np
 
 from softgauge.core.arrays import Floats, Mask, rmse_of
 from softgauge.inference.intervals import half_widths
-from softgauge.tuning.fitting import Material, Member, Plan, Winner, typical
+from softgauge.tuning.fitting import Member, Plan, TrainingData, Winner, typical
 
 PICKS = 16
 MOST_MEMBERS = 5
@@ -22,15 +22,17 @@ class Finished:
     degraded: Mask  # all folds in turn
 
 
-def blend(material: Material, plan: Plan, finished: Sequence[Finished]) -> Winner:
-    folds = material.folds(plan)
+def blend(training_data: TrainingData, plan: Plan, finished: Sequence[Finished]) -> Winner:
+    folds = training_data.folds(plan)
     left = [trial.corrected for trial in finished]
-    costly = np.array([material.candidates[trial.member.candidate].costly for trial in finished])
+    costly = np.array([training_data.candidates[trial.member.candidate].costly for trial in finished])
     weights = choose_weights([np.stack(residuals) for residuals in zip(*left, strict=True)], costly)
     chosen = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
 
     own = zip(*(finished[number].residuals for number in chosen), strict=True)
-    correction, residuals = material.corrected(folds, [np.tensordot(weights[chosen], fold, axes=1) for fold in own])
+    correction, residuals = training_data.corrected(
+        folds, [np.tensordot(weights[chosen], fold, axes=1) for fold in own]
+    )
     degraded = np.any([finished[number].degraded for number in chosen], axis=0)
     return Winner(
         members=[finished[number].member.model_copy(update={"weight": float(weights[number])}) for number in chosen],

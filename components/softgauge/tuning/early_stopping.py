@@ -10,10 +10,10 @@ from softgauge.core.early_stopping import Check
 CHECKS = 12  # validation checks in one fit
 PATIENCE = 4  # checks without a gain
 CHECKING_SHARE = 0.2  # of a trial's time, at most
-HOPELESS = 2.0  # times a rival's error, half-way through a fit
+PRUNING_RATIO = 2.0  # times a rival's error, half-way through a fit
 
 
-class Hopeless(Exception):
+class Pruned(Exception):
     """The trial is too far behind, or too late, to be worth finishing."""
 
 
@@ -59,8 +59,8 @@ class Searching:
         self._stale = PATIENCE if late else 0 if improved or self._step < self.total / 2 else self._stale + 1
         if math.isfinite(self._best):
             self._curve[self._step * CHECKS // self.total] = self._best
-            if self.total / 2 <= self._step < self.total and self._best > HOPELESS * self._bar:
-                raise Hopeless
+            if self.total / 2 <= self._step < self.total and self._best > PRUNING_RATIO * self._bar:
+                raise Pruned
         return improved
 
     def _plan(self, step_time: float, check_time: float) -> None:

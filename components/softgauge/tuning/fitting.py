@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from softgauge.core.arrays import Floats, Mask, rmse_of
-from softgauge.core.early_stopping import Watch, Whole
+from softgauge.core.early_stopping import EarlyStopping, Whole
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Candidate, Kind, Labels, Training
 from softgauge.core.settings import Settings
@@ -21,9 +21,9 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.correction import Correction
 from softgauge.inference.input_guard import InputGuard
-from softgauge.inference.intervals import reasons_to_doubt
+from softgauge.inference.intervals import quality_reasons
 from softgauge.tuning import folds
-from softgauge.tuning.early_stopping import Hopeless, Length, Repeating, Searching
+from softgauge.tuning.early_stopping import Length, Pruned, Repeating, Searching
 from softgauge.tuning.folds import Fold, Recency
 from softgauge.tuning.split import Split
 
@@ -93,7 +93,7 @@ def typical(errors: Sequence[float] | Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingData:
     """The rows before the holdout."""
 
     kind: Kind[Settings]
@@ -102,7 +102,7 @@ class Material:
     split: Split
 
     @classmethod
-    def of(cls, kind: Kind[Settings], rows: Rows, labels: Labels, split: Split) -> Material:
+    def of(cls, kind: Kind[Settings], rows: Rows, labels: Labels, split: Split) -> TrainingData:
         return cls(kind, *split.before_holdout(rows, labels), split)
 
     @cached_property
@@ -113,14 +113,16 @@ class Material:
         cut = folds.rolling if plan.rolling else folds.blocked
         return self.rows.derived(plan, lambda: cut(self.rows, self.labels, self.split, plan.recency, plan.folds))
 
-    def training(self, fold: Fold, seed: int, watch: Callable[[str], Watch] = lambda stage: Whole()) -> Training:
-        return Training(self.rows, self.labels, fold.allowed, fold.weights, fold.validation, seed, watch)
+    def training(
+        self, fold: Fold, seed: int, stopping: Callable[[str], EarlyStopping] = lambda stage: Whole()
+    ) -> Training:
+        return Training(self.rows, self.labels, fold.allowed, fold.weights, fold.validation, seed, stopping)
 
     def try_out(self, name: str, params: dict[str, Any], plan: Plan, bounds: Bounds) -> Attempt:
         began, attempt = time.monotonic(), Attempt()
         try:
             self._fit_each_fold(attempt, self.candidates[name], params, plan, bounds)
-        except Hopeless:
+        except Pruned:
             attempt.state = "pruned"
         except Refused as refusal:  # these rows do not suit it; any other error is a fault, and ends the run
             attempt.state, attempt.failure = "fail", str(refusal)
@@ -131,28 +133,28 @@ class Material:
         self, attempt: Attempt, candidate: Candidate, params: dict[str, Any], plan: Plan, bounds: Bounds
     ) -> None:
         """The first fold settles how long each stage runs, and the others repeat that."""
-        every, watches = self.folds(plan), dict[str, Searching]()
+        every, stoppings = self.folds(plan), dict[str, Searching]()
         share = (1 - SCORING_SHARE) / len(every)
         first_fold = bounds.seconds * share, time.time() + (bounds.deadline - time.time()) * share
 
-        def searching(stage: str) -> Watch:
+        def searching(stage: str) -> EarlyStopping:
             # Trees on a network's features take a moment, and are worthless if cut short.
-            seconds, deadline = (math.inf, math.inf) if watches else first_fold
-            watches[stage] = Searching(seconds, deadline, [*bounds.bars, math.inf][0], attempt.curve)
-            return watches[stage]
+            seconds, deadline = (math.inf, math.inf) if stoppings else first_fold
+            stoppings[stage] = Searching(seconds, deadline, [*bounds.bars, math.inf][0], attempt.curve)
+            return stoppings[stage]
 
         for done, fold in enumerate(every):
             behind = typical(np.divide(attempt.errors, np.maximum(bounds.bars[:done], 1e-300))) if bounds.bars else 0
             if (time.time() > bounds.deadline and not bounds.must_finish) or (done and behind > 1 + LEEWAY / done):
-                raise Hopeless
+                raise Pruned
             if done:
                 model = candidate.fit(self._repeating(fold, plan.seed, attempt.lengths), params)
             else:
                 model = candidate.fit(self.training(fold, plan.seed, searching), params)
-                attempt.lengths = {stage: watch.length for stage, watch in watches.items()}
+                attempt.lengths = {stage: stopping.length for stage, stopping in stoppings.items()}
             estimate = model.predict(self.rows, fold.validation)
             attempt.residuals.append(self.labels.values[fold.validation] - estimate.values)
-            attempt.degraded.append(reasons_to_doubt(estimate, self.rows, fold.validation) != "")
+            attempt.degraded.append(quality_reasons(estimate, self.rows, fold.validation) != "")
             attempt.corrected += self.corrected([fold], attempt.residuals[-1:])[1]
             attempt.errors.append(rmse_of(attempt.corrected[-1]))
         answered = np.isfinite(np.concatenate(attempt.residuals)).all(axis=1)

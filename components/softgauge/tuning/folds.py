@@ -11,7 +11,7 @@ from softgauge.core.rows import Rows
 from softgauge.core.sensor import Labels
 from softgauge.tuning.split import Split, unit_starts
 
-FEWEST_TAUGHT = 500  # no window is shortened below this many rows
+FEWEST_TRAIN_ROWS = 500  # no window is shortened below this many rows
 MOST_SCORED_CELLS = 12_000  # rows × outputs in one fold
 FEWEST_IN_A_FOLD = 20
 FEWEST_SCORED_ROWS = 500
@@ -27,7 +27,7 @@ class Recency(BaseModel):
 
     def weights(self, allowed: Mask, labels: Labels) -> Floats:
         labelled = np.flatnonzero(allowed & np.isfinite(labels.values).all(axis=1))
-        recent = labelled[-max(int(len(labelled) * self.history_share), FEWEST_TAUGHT) :]
+        recent = labelled[-max(int(len(labelled) * self.history_share), FEWEST_TRAIN_ROWS) :]
         if not len(recent):
             return np.zeros(len(allowed))
         oldest, newest = int(recent[0]), int(recent[-1])

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from softgauge.errors import Refused
 from softgauge.tuning.blending import blend
-from softgauge.tuning.early_stopping import HOPELESS
-from softgauge.tuning.fitting import Attempt, Bounds, Material, Plan, Winner
+from softgauge.tuning.early_stopping import PRUNING_RATIO
+from softgauge.tuning.fitting import Attempt, Bounds, Plan, TrainingData, Winner
 from softgauge.tuning.folds import Recency
 from softgauge.tuning.forgetting import choose_recency
-from softgauge.tuning.studies import Logbook, Study, TrialRecord
+from softgauge.tuning.studies import Study, StudyStorage, TrialRecord
 from softgauge.tuning.workers import Workers
 
 # For each parameter that a candidate searches.
@@ -39,35 +39,39 @@ class Effort:
 
 def tune(
     names: Sequence[str],
-    material: Material,
+    training_data: TrainingData,
     effort: Effort,
     seed: int,
-    logbook: Logbook,
+    study_storage: StudyStorage,
     workers: Workers,
     on_trial: Callable[[TrialRecord], None] = lambda record: None,
 ) -> tuple[Winner, list[TrialRecord]]:
-    """Run or resume the search kept in `logbook`, which must be named for these rows, candidates and seed."""
-    search = _Search(names, material, effort, logbook)
-    if not (chosen := logbook.get("recency.json")):
-        recency = choose_recency(material, workers, seed, time.time() + RECENCY_SHARE * effort.seconds)
-        logbook.put("recency.json", chosen := recency.model_dump_json().encode())
-    folds = 1 if search.only_costly else material.kind.folds
+    """Run or resume the search kept in `study_storage`, which must be named for these rows, candidates and seed."""
+    search = _Search(names, training_data, effort, study_storage)
+    if not (chosen := study_storage.get("recency.json")):
+        recency = choose_recency(training_data, workers, seed, time.time() + RECENCY_SHARE * effort.seconds)
+        study_storage.put("recency.json", chosen := recency.model_dump_json().encode())
+    folds = 1 if search.only_costly else training_data.kind.folds
     plan = Plan(Recency.model_validate_json(chosen), seed, folds, rolling=folds == 1)
     search.run(plan, workers, on_trial)
 
     records = sorted(search.records, key=lambda record: record.elapsed)
     if not (finished := [trial for study in search.studies.values() for trial in study.finished()]):
-        logbook.forget()  # so that the next run tries again
+        study_storage.forget()  # so that the next run tries again
         raise Refused("No trial gave a model. " + " ".join(sorted({record.failure for record in records} - {""})))
-    return blend(material, plan, finished), records
+    return blend(training_data, plan, finished), records
 
 
 class _Search:
-    def __init__(self, names: Sequence[str], material: Material, effort: Effort, logbook: Logbook) -> None:
+    def __init__(
+        self, names: Sequence[str], training_data: TrainingData, effort: Effort, study_storage: StudyStorage
+    ) -> None:
         began = time.time()
-        candidates = {name: material.candidates[name] for name in names}
+        candidates = {name: training_data.candidates[name] for name in names}
         self.studies = {
-            name: Study(candidate, base.space if (base := candidates.get(candidate.builds_on or "")) else {}, logbook)
+            name: Study(
+                candidate, base.space if (base := candidates.get(candidate.builds_on or "")) else {}, study_storage
+            )
             for name, candidate in candidates.items()
         }
         self.only_costly = all(candidate.costly for candidate in candidates.values())
@@ -131,7 +135,7 @@ class _Search:
         def may_run(study: Study) -> bool:
             if not study.records:  # its first trial is under way
                 return self.only_costly or not study.candidate.costly
-            promising = study.begun < MOST_TRIALS * len(study.space) and study.error <= HOPELESS * leader
+            promising = study.begun < MOST_TRIALS * len(study.space) and study.error <= PRUNING_RATIO * leader
             return math.isfinite(study.error) and study.usual_seconds <= left and (effort.by_count or promising)
 
         def claim(study: Study) -> tuple[bool, float]:

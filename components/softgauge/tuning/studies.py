@@ -19,8 +19,8 @@ from pydantic import BaseModel
 
 from softgauge.core.sensor import Candidate, Choice, Range, Space
 from softgauge.errors import Fault
-from softgauge.storage.blob_store import FolderShelf, Shelf, Stocked
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.blob_store import Blob, BlobStore, FolderBlobStore
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge.tuning.blending import Finished
 from softgauge.tuning.early_stopping import Length
 from softgauge.tuning.fitting import Attempt, Member, typical
@@ -57,39 +57,39 @@ class _HeldBySensorLock:
 
 
 @dataclass(frozen=True)
-class Logbook:
-    """One search's record: its studies in Optuna's storage, and what Optuna has no place for on a shelf."""
+class StudyStorage:
+    """One search's record: its studies in Optuna's storage, and what Optuna has no place for as blobs."""
 
     storage: BaseStorage
-    shelf: Shelf
-    name: str  # its folder on the shelf, and the start of its studies' names
+    blobs: BlobStore
+    name: str  # its folder in the blob store, and the start of its studies' names
 
     @classmethod
-    def in_folder(cls, root: Path, name: str = "search") -> Logbook:
+    def in_folder(cls, root: Path, name: str = "search") -> StudyStorage:
         (journal := root / name / "journal.log").parent.mkdir(parents=True, exist_ok=True)
         if journal.exists():  # a killed run may have left half a line
             with journal.open("rb+") as file:
                 file.truncate(file.read().rfind(b"\n") + 1)
         backend = JournalFileBackend(str(journal), lock_obj=_HeldBySensorLock())  # type: ignore[arg-type]
-        return cls(JournalStorage(backend), FolderShelf(root), name)
+        return cls(JournalStorage(backend), FolderBlobStore(root), name)
 
     @classmethod
-    def of(cls, workspace: Workspace, name: str) -> Logbook:
+    def of(cls, workspace: WorkspaceStorage, name: str) -> StudyStorage:
         if workspace.database is None:
             return cls.in_folder(workspace.state(), name)
         with workspace.lock("optuna"):  # two machines must not both create the tables
-            return cls(_database_storage(workspace.database.sqlalchemy_url("optuna")), workspace.shelf, name)
+            return cls(_database_storage(workspace.database.sqlalchemy_url("optuna")), workspace.blobs, name)
 
     @classmethod
-    def forget_in(cls, workspace: Workspace, name: str) -> None:
+    def forget_in(cls, workspace: WorkspaceStorage, name: str) -> None:
         """Without reading its journal, which may be long."""
-        (cls.of(workspace, name) if workspace.database else cls(InMemoryStorage(), workspace.shelf, name)).forget()
+        (cls.of(workspace, name) if workspace.database else cls(InMemoryStorage(), workspace.blobs, name)).forget()
 
     def get(self, file: str) -> bytes | None:
-        return self.shelf.get(f"{self.name}/{file}")
+        return self.blobs.get(f"{self.name}/{file}")
 
     def put(self, file: str, content: bytes) -> None:
-        self.shelf.put(f"{self.name}/{file}", content)
+        self.blobs.put(f"{self.name}/{file}", content)
 
     def forget(self) -> None:
         """The studies first: a study's finished trials must have their files."""
@@ -97,19 +97,19 @@ class Logbook:
             for study in optuna.get_all_study_names(self.storage):
                 if study.startswith(f"{self.name}/"):
                     optuna.delete_study(study_name=study, storage=self.storage)
-        self.shelf.remove(f"{self.name}/journal.log")
-        self.shelf.remove(self.name)
+        self.blobs.remove(f"{self.name}/journal.log")
+        self.blobs.remove(self.name)
 
 
-def searches(workspace: Workspace, sensor: str = "") -> dict[str, list[Stocked]]:
-    """What each kept search has on the shelf, by its name: trials/SENSOR/DIGEST."""
+def searches(workspace: WorkspaceStorage, sensor: str = "") -> dict[str, list[Blob]]:
+    """What each kept search has in the blob store, by its name: trials/SENSOR/DIGEST."""
     found = defaultdict(list)
-    for stocked in workspace.shelf.below(f"trials/{sensor}".rstrip("/")):
+    for stocked in workspace.blobs.below(f"trials/{sensor}".rstrip("/")):
         found[stocked.name.rpartition("/")[0]].append(stocked)
     return found
 
 
-def check_database(workspace: Workspace) -> None:
+def check_database(workspace: WorkspaceStorage) -> None:
     if workspace.database:
         with workspace.lock("optuna"):
             _open_database(workspace.database.sqlalchemy_url("optuna")).engine.dispose()
@@ -134,11 +134,11 @@ _database_storage = cache(_open_database)
 class Study:
     """`inherited` are the parameters that it does not search. The best trials' residuals are kept, for the blend."""
 
-    def __init__(self, candidate: Candidate, inherited: Space, logbook: Logbook) -> None:
-        self.candidate, self._logbook = candidate, logbook
+    def __init__(self, candidate: Candidate, inherited: Space, study_storage: StudyStorage) -> None:
+        self.candidate, self._study_storage = candidate, study_storage
         self.space = {name: dimension for name, dimension in candidate.space.items() if name not in inherited}
-        name = f"{logbook.name}/{candidate.name}"
-        self._study = optuna.create_study(study_name=name, storage=logbook.storage, load_if_exists=True)
+        name = f"{study_storage.name}/{candidate.name}"
+        self._study = optuna.create_study(study_name=name, storage=study_storage.storage, load_if_exists=True)
         for orphan in self._study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):  # left by a killed run
             self._study.tell(orphan.number, state=TrialState.FAIL)
         ended = (trial for trial in self._study.get_trials(deepcopy=False) if trial.state.is_finished())
@@ -192,21 +192,21 @@ class Study:
         )
         if complete:
             np.savez(arrays := BytesIO(), np.concatenate(attempt.degraded), *attempt.residuals, *attempt.corrected)
-            self._logbook.put(self._file(number), arrays.getvalue())
+            self._study_storage.put(self._file(number), arrays.getvalue())
         elif record.errors and math.isfinite(so_far := typical(attempt.errors)):
             trial.report(so_far, len(record.errors))  # the sampler ranks pruned trials by how far they got
         trial.set_user_attr("record", record.model_dump(mode="json"))
         self._study.tell(trial, record.rmse, _STATES[attempt.state])
         self.records.append(record)
         for overtaken in self._ranked()[BLENDED_TRIALS:][:1] if complete else ():
-            self._logbook.shelf.remove(f"{self._logbook.name}/{self._file(overtaken.number)}")
+            self._study_storage.blobs.remove(f"{self._study_storage.name}/{self._file(overtaken.number)}")
         return record
 
     def finished(self) -> list[Finished]:
         """The best trials."""
         found = []
         for record in self._ranked()[:BLENDED_TRIALS]:
-            with np.load(BytesIO(self._logbook.get(self._file(record.number)) or b"")) as arrays:
+            with np.load(BytesIO(self._study_storage.get(self._file(record.number)) or b"")) as arrays:
                 degraded, *residuals = arrays.values()
             member = Member(candidate=record.candidate, params=record.params, lengths=record.lengths)
             found.append(Finished(member, residuals[: len(record.errors)], residuals[len(record.errors) :], degraded))

@@ -15,7 +15,7 @@ from typing import Any
 
 import loky
 
-from softgauge.tuning.fitting import Attempt, Material
+from softgauge.tuning.fitting import Attempt, TrainingData
 
 # Threads that share a fit wait for each other by spinning. Whole trials side by side lose nothing to that.
 ONE_THREAD = dict.fromkeys(
@@ -24,26 +24,26 @@ ONE_THREAD = dict.fromkeys(
 # loky would replace a worker that has grown by 300 MB, as importing torch makes it, and its caches would go.
 NO_RECYCLING = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 
-_opened: dict[str, Material] = {}  # in a worker, by search, so that its trials share what they derive
+_opened: dict[str, TrainingData] = {}  # in a worker, by search, so that its trials share what they derive
 
 
 @dataclass(frozen=True)
 class Workers:
     count: int
-    try_out: Callable[..., Future[Attempt]]  # takes the arguments of Material.try_out
+    try_out: Callable[..., Future[Attempt]]  # takes the arguments of TrainingData.try_out
 
     @classmethod
-    def here(cls, material: Material) -> Workers:
+    def here(cls, training_data: TrainingData) -> Workers:
         def try_out(*arguments: Any) -> Future[Attempt]:
             done: Future[Attempt] = Future()
-            done.set_result(material.try_out(*arguments))
+            done.set_result(training_data.try_out(*arguments))
             return done
 
         return cls(1, try_out)
 
     @classmethod
-    def through(cls, executor: Executor, count: int, reopen: Callable[[], Material]) -> Workers:
-        """`reopen` is sent to each process, and must give the search's material there."""
+    def through(cls, executor: Executor, count: int, reopen: Callable[[], TrainingData]) -> Workers:
+        """`reopen` is sent to each process, and must give the search's training data there."""
         return cls(count, partial(executor.submit, _try_out, uuid.uuid4().hex, reopen))
 
 
@@ -52,20 +52,20 @@ def cores() -> int:
     return int(loky.cpu_count(only_physical_cores=True))
 
 
-# Takes a search's material, and the function that reopens it in another process.
-Hire = Callable[[Material, Callable[[], Material]], Workers]
+# Takes a search's training data, and the function that reopens it in another process.
+WorkerFactory = Callable[[TrainingData, Callable[[], TrainingData]], Workers]
 
 
 @contextmanager
-def started(count: int) -> Iterator[Hire]:
+def started(count: int) -> Iterator[WorkerFactory]:
     """The processes can serve one search after another."""
     if count == 1:
-        yield lambda material, reopen: Workers.here(material)
+        yield lambda training_data, reopen: Workers.here(training_data)
         return
     environment = ONE_THREAD | NO_RECYCLING
     pool = loky.ProcessPoolExecutor(count, initializer=_begin, initargs=(os.getpid(),), env=environment)
     try:
-        yield lambda material, reopen: Workers.through(pool, count, reopen)
+        yield lambda training_data, reopen: Workers.through(pool, count, reopen)
     finally:
         pool.shutdown(kill_workers=True)
 
@@ -92,7 +92,7 @@ def _end_with(parent: int) -> None:
     os._exit(1)
 
 
-def _try_out(search: str, reopen: Callable[[], Material], *arguments: Any) -> Attempt:
+def _try_out(search: str, reopen: Callable[[], TrainingData], *arguments: Any) -> Attempt:
     if search not in _opened:
         _opened.clear()
         gc.collect()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from softgauge.errors import Refused
 
 if TYPE_CHECKING:
-    from softgauge.storage.workspace import Workspace
+    from softgauge.storage.workspace import WorkspaceStorage
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Answer:
     is_error: bool = False
 
 
-def check_output(workspace: Workspace, file: Path) -> None:
+def check_output(workspace: WorkspaceStorage, file: Path) -> None:
     from softgauge.io.writing import check_destination
 
     check_destination(file)
@@ -28,10 +28,10 @@ def check_output(workspace: Workspace, file: Path) -> None:
         raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")
 
 
-def workspace_of(arguments: Namespace) -> Workspace:
-    from softgauge.storage.workspace import Workspace
+def workspace_of(arguments: Namespace) -> WorkspaceStorage:
+    from softgauge.storage.workspace import WorkspaceStorage
 
-    return Workspace.find(getattr(arguments, "workspace", None))
+    return WorkspaceStorage.find(getattr(arguments, "workspace", None))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -48,7 +48,7 @@ def export(arguments: Namespace) -> Answer:
         if not files:
             raise Refused(f"{arguments.sensor} has no data yet.", "Add an export with `softgauge ingest`.")
         table = StepLog(workspace, arguments.sensor).with_labels(
-            kind.layout, lambda: partitions.load(files, kind.layout)
+            kind.schema, lambda: partitions.load(files, kind.schema)
         )
         table, simulated = kind.align(table), partitions.is_simulated(files)
     else:
@@ -74,7 +74,7 @@ def predict(arguments: Namespace) -> Answer:
     # Exports are read as the sensor file says today: the plant's format may have changed since the model was trained.
     sensor = read_sensor(workspace, arguments.sensor)
     predictor = softgauge.load(arguments.sensor, workspace.root, arguments.version)
-    reader = Reader(predictor.layout, sensor.settings.source)
+    reader = Reader(predictor.schema, sensor.settings.source)
     counts = Counter[str]()
 
     def counted() -> Iterator[pd.DataFrame]:

@@ -15,7 +15,7 @@ from softgauge.registry import audit as auditing
 from softgauge.registry.approval import Decider
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Event
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
 
@@ -24,7 +24,7 @@ def status(arguments: Namespace) -> Answer:
     return status_of(workspace, arguments.sensors or workspace.sensors())
 
 
-def status_of(workspace: Workspace, sensors: list[str]) -> Answer:
+def status_of(workspace: WorkspaceStorage, sensors: list[str]) -> Answer:
     standings = {sensor: _standing(workspace, sensor) for sensor in sensors}
     rows, notes = [], []
     for sensor, found in standings.items():
@@ -43,7 +43,7 @@ def status_of(workspace: Workspace, sensors: list[str]) -> Answer:
     return Answer(standings, "\n".join([text, *([""] if notes else []), *notes]))
 
 
-def _standing(workspace: Workspace, sensor: str) -> dict[str, Any]:
+def _standing(workspace: WorkspaceStorage, sensor: str) -> dict[str, Any]:
     with open_ledger(workspace, sensor) as ledger:
         found = auditing.standing(ledger)
     try:

@@ -1,4 +1,4 @@
-"""Two rounds of the whole line on simulated plants."""
+"""Two rounds of the whole pipeline on simulated plants."""
 
 import logging
 import shlex
@@ -20,7 +20,7 @@ from softgauge.io.writing import write_table
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry.approval import Decider, approve
 from softgauge.registry.ledger import open_ledger
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli.answer import Answer, workspace_of
 from softgauge_flows.cli.decisions import status_of
 from softgauge_flows.cli.training import run_retraining, summarise
@@ -69,7 +69,7 @@ def demo(arguments: Namespace) -> Answer:
     return Answer(data, text, max(result.exit_status for results in rounds for result in results))
 
 
-def _claim(workspace: Workspace) -> None:
+def _claim(workspace: WorkspaceStorage) -> None:
     for sensor in SENSORS:
         workspace.require(sensor)
     if workspace.cluster:
@@ -84,7 +84,7 @@ def _claim(workspace: Workspace) -> None:
         workspace.demo_marker.touch()
 
 
-def _feed(workspace: Workspace, name: str, plant: Simulation) -> None:
+def _feed(workspace: WorkspaceStorage, name: str, plant: Simulation) -> None:
     sensor = read_sensor(workspace, name)
     rows = simulated_table(sensor.kind, replace(plant, rows=sensor.kind.simulated_rows))
     with tempfile.TemporaryDirectory() as folder:
@@ -93,7 +93,7 @@ def _feed(workspace: Workspace, name: str, plant: Simulation) -> None:
     log.info("%s: simulated %s rows, %s of them new", name, f"{done.rows_read:,}", f"{done.rows_new:,}")
 
 
-def _next_steps(workspace: Workspace) -> str:
+def _next_steps(workspace: WorkspaceStorage) -> str:
     programs = Path(sys.executable).parent
     activate = [] if which("softgauge") else [f". {shlex.quote(str(programs / 'activate'))}"]
     enter = [] if workspace.root == Path.cwd() else [f"cd {shlex.quote(str(workspace.root))}"]

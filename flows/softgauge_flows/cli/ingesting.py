@@ -16,8 +16,8 @@ from softgauge.kinds.sensor_files import read_sensor
 from softgauge_flows.cli.answer import Answer, table, workspace_of
 
 if TYPE_CHECKING:
-    from softgauge.core.sensor import Sensor
-    from softgauge.storage.workspace import Workspace
+    from softgauge.core.sensor import SensorConfig
+    from softgauge.storage.workspace import WorkspaceStorage
 
 
 def ingest(arguments: Namespace) -> Answer:
@@ -45,7 +45,7 @@ def gap_lines(gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
     ]
 
 
-def _add(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Answer:
+def _add(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
     arrival = Arrival(force=arguments.force)
     if arguments.files:
         done = add_exports(workspace, sensor, arguments.files, arguments.dry_run, arrival=arrival)
@@ -66,7 +66,7 @@ def _add(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Answer:
     return Answer(done.model_dump(mode="json"), "\n".join(lines))
 
 
-def _undo(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Answer:
+def _undo(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
     done = undoing.undo(workspace, sensor, arguments.undo or None, arguments.reason, arguments.dry_run)
     entry = _described(done.entry)
     lines = [f"{sensor.name}: took back ingest {done.entry.number} ({_subject(entry)})."]
@@ -82,9 +82,9 @@ def _undo(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Answer:
     return Answer(data | {"data_version": done.data_version}, "\n".join([*lines, _closing(done.data_version)]))
 
 
-def _withdraw(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Answer:
+def _withdraw(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
     times = [read_time(time, sensor.settings.source.timezone) for time in arguments.withdraw]
-    columns = None if arguments.whole_row else arguments.column or sensor.kind.layout.labels[:1]
+    columns = None if arguments.whole_row else arguments.column or sensor.kind.schema.labels[:1]
     if columns is not None and not columns:
         raise Refused(f"{sensor.name} stores no labels.", "Say what to withdraw with --column or --whole-row.")
     done = undoing.withdraw(workspace, sensor, times, columns, arguments.reason, arguments.dry_run)
@@ -98,7 +98,7 @@ def _withdraw(workspace: Workspace, sensor: Sensor, arguments: Namespace) -> Ans
     return Answer(data, "\n".join(lines))
 
 
-def _list(workspace: Workspace, sensor: Sensor, _: Namespace) -> Answer:
+def _list(workspace: WorkspaceStorage, sensor: SensorConfig, _: Namespace) -> Answer:
     snapshots.catch_up(workspace)
     entries = [_described(entry) for entry in Journal(workspace, sensor.name).entries]
     header = ["N", "when (UTC)", "by", "what", "new rows", "changed values", "notes"]

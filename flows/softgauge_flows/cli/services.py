@@ -5,12 +5,12 @@ import sys
 from argparse import Namespace
 
 from softgauge_flows.cli.answer import Answer, workspace_of
-from softgauge_flows.services.plan import Plan
+from softgauge_flows.services.plan import ServicePlan
 from softgauge_flows.services.supervisor import serve
 
 
 def up(arguments: Namespace) -> Answer:
-    plan = Plan(
+    plan = ServicePlan(
         workspace_of(arguments), arguments.host, arguments.prefect_port, arguments.mlflow_port, arguments.public_name
     )
     addresses = {

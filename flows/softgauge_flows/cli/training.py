@@ -9,7 +9,7 @@ from softgauge.errors import Refused, suggest
 from softgauge.ingestion.inbox import has_data
 from softgauge.io.readers.times import read_time
 from softgauge.kinds.sensor_files import read_sensor
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli.answer import Answer, check_output, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
@@ -32,7 +32,7 @@ def retrain(arguments: Namespace) -> Answer:
     return Answer(data, "\n" + summarise(results) + next_steps, 1 if 1 in statuses else max(statuses))
 
 
-def run_retraining(workspace: Workspace, sensors: list[str], **search: Any) -> list[Result]:
+def run_retraining(workspace: WorkspaceStorage, sensors: list[str], **search: Any) -> list[Result]:
     from softgauge_flows.retrain import RetrainingFailed
     from softgauge_flows.retrain import retrain as flow
 
@@ -55,7 +55,7 @@ def summarise(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def _sensors_to_retrain(workspace: Workspace, named: list[str], candidates: list[str]) -> list[str]:
+def _sensors_to_retrain(workspace: WorkspaceStorage, named: list[str], candidates: list[str]) -> list[str]:
     """Refuse a mistyped request at once, before Prefect starts."""
     snapshots.catch_up(workspace)
     for sensor in named:

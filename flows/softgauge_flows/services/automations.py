@@ -6,10 +6,10 @@ import httpx
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
-def deployments_to_deploy(workspace: Workspace, client: httpx.Client) -> Path:
+def deployments_to_deploy(workspace: WorkspaceStorage, client: httpx.Client) -> Path:
     """prefect.yaml, or a copy in which those triggers are off. An `enabled` in the file still decides."""
     automations: list[dict[str, object]] = []
     while page := client.post("/automations/filter", json={"offset": len(automations)}).raise_for_status().json():

@@ -11,7 +11,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from softgauge.errors import Refused
-from softgauge.storage.workspace import WORK_POOL, Workspace
+from softgauge.storage.workspace import WORK_POOL, WorkspaceStorage
 from softgauge_flows.embedded import PREFECT_LOGIN, without_proxy
 from softgauge_flows.prefect_store import store_settings
 
@@ -19,8 +19,8 @@ MLFLOW_LOGIN = "MLFLOW_AUTH_ADMIN_PASSWORD"
 
 
 @dataclass(frozen=True)
-class Plan:
-    workspace: Workspace
+class ServicePlan:
+    workspace: WorkspaceStorage
     host: str
     prefect_port: int
     mlflow_port: int

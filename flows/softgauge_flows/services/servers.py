@@ -9,7 +9,7 @@ from starlette.types import ASGIApp
 
 from softgauge.errors import SoftgaugeError
 from softgauge.server.origins import SameOrigin
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.services.plan import MLFLOW_LOGIN
 
 
@@ -22,7 +22,7 @@ def prefect() -> ASGIApp:
 def mlflow() -> ASGIApp:
     from softgauge.registry.server import build_app
 
-    return build_app(Workspace.find(), with_login=bool(os.environ.get(MLFLOW_LOGIN)))
+    return build_app(WorkspaceStorage.find(), with_login=bool(os.environ.get(MLFLOW_LOGIN)))
 
 
 def serve(which: str, host: str, port: str, *names: str) -> None:

@@ -17,7 +17,7 @@ from softgauge.storage.workspace import WORK_POOL
 from softgauge_flows.embedded import PREFECT_LOGIN, serving_file
 from softgauge_flows.prefect_store import migrating
 from softgauge_flows.services.automations import deployments_to_deploy
-from softgauge_flows.services.plan import Plan
+from softgauge_flows.services.plan import ServicePlan
 from softgauge_flows.services.processes import Processes
 
 log = logging.getLogger("softgauge")
@@ -35,7 +35,7 @@ class PatientTransport(httpx.HTTPTransport):
         return super().handle_request(request)
 
 
-def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
+def serve(plan: ServicePlan, on_ready: Callable[[], None]) -> None:
     workspace = plan.workspace
     with workspace.lock_if_free("up", this_machine_only=True) as alone:
         if not alone:
@@ -47,7 +47,7 @@ def serve(plan: Plan, on_ready: Callable[[], None]) -> None:
             _supervise(plan, on_ready)
 
 
-def _supervise(plan: Plan, on_ready: Callable[[], None]) -> None:
+def _supervise(plan: ServicePlan, on_ready: Callable[[], None]) -> None:
     workspace = plan.workspace
     serving_file(workspace).unlink(missing_ok=True)
     plan.check()
@@ -80,7 +80,7 @@ def _supervise(plan: Plan, on_ready: Callable[[], None]) -> None:
         processes.close()
 
 
-def _start(plan: Plan, processes: Processes, client: httpx.Client) -> None:
+def _start(plan: ServicePlan, processes: Processes, client: httpx.Client) -> None:
     def answers(url: str) -> Callable[[], bool]:
         def ask() -> bool:
             with suppress(httpx.TransportError):

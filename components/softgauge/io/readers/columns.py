@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from softgauge.core.arrays import Floats, Ints, Mask
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source
 from softgauge.errors import Refused
 from softgauge.io.readers import units
@@ -42,13 +42,13 @@ class Account:
 
 
 class Converter:
-    def __init__(self, layout: Layout, source: Source, account: Account) -> None:
-        self._layout, self._source, self.account = layout, source, account
+    def __init__(self, schema: Schema, source: Source, account: Account) -> None:
+        self._schema, self._source, self.account = schema, source, account
         self.decimal = source.decimal
 
     def text(self, name: str, column: Any, line: Ints) -> pd.Series:
         text: pd.Series = as_text(column).to_pandas().astype("str")
-        if (digits := self._layout.digits.get(name)) is None:
+        if (digits := self._schema.digits.get(name)) is None:
             return text
         if (rounded := text.str.fullmatch(r"\d[.,]?\d*[eE]\+?\d+")).any():
             raise Refused(
@@ -72,14 +72,14 @@ class Converter:
             numeric = Counter(
                 {word: count for word, count in misspelt.items() if re.fullmatch(r"[-+]?\d*[.,][\d.,]+", word)}
             )
-            if (misspelt if name in self._layout.known else numeric).total() > MISSPELT_SHARE * (
+            if (misspelt if name in self._schema.known else numeric).total() > MISSPELT_SHARE * (
                 misspelt.total() + read
             ):
                 raise Refused(
                     f"column {name!r} holds text such as {next(iter(misspelt))!r}, not numbers.",
                     "Check `decimal` under [source] in the sensor file.",
                 )
-            if not read and name not in self._layout.known:
+            if not read and name not in self._schema.known:
                 self.account.ignored[name] = None
                 return None
         for word, dropped in (

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from softgauge.core.arrays import Mask
 from softgauge.core.rows import STOPPED
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source
 from softgauge.errors import Refused, name_some
 from softgauge.io.readers import units
@@ -35,7 +35,7 @@ class Reader:
 
     def __init__(
         self,
-        layout: Layout,
+        schema: Schema,
         source: Source,
         spellings: Sequence[str] = (),
         allow_partial: bool = False,
@@ -45,13 +45,13 @@ class Reader:
     ) -> None:
         """`allow_partial` takes labels alone, or some of a long export's tags. `any_columns` takes what there is."""
         self._any_columns, self._past_only = any_columns, past_only
-        self._layout, self._source, self._allow_partial = layout, source, allow_partial
-        self._names = Names([*spellings, *self._layout.known, SIMULATED], source.columns)
+        self._schema, self._source, self._allow_partial = schema, source, allow_partial
+        self._names = Names([*spellings, *self._schema.known, SIMULATED], source.columns)
         self._seen: dict[str, None] = {}
         self._is_file = False
         self.account = Account()
         # What the export has shown of its habits, which `draft` writes down.
-        self.clock, self.converter = Clock(source.timezone, source.date_order), Converter(layout, source, self.account)
+        self.clock, self.converter = Clock(source.timezone, source.date_order), Converter(schema, source, self.account)
         self.sheet: Sheet
         self.shape: Shape
 
@@ -74,11 +74,11 @@ class Reader:
             yield from self._read(TypedSheet(header, [pa.table(arrays, names=header)]))
 
     def _read(self, sheet: Sheet) -> Iterator[pd.DataFrame]:
-        layout = self._layout
-        readings = [name for name in self._layout.known if name not in layout.row_name]
+        schema = self._schema
+        readings = [name for name in self._schema.known if name not in schema.row_name]
         header = set(self._names.translate(sheet.header, remember=False))
-        is_wide = bool(readings) and set(readings) - set(layout.labels) <= header and not header.isdisjoint(readings)
-        own_columns = list(dict.fromkeys([*layout.keys, *layout.text]))
+        is_wide = bool(readings) and set(readings) - set(schema.labels) <= header and not header.isdisjoint(readings)
+        own_columns = list(dict.fromkeys([*schema.keys, *schema.text]))
         self.sheet, self.shape = sheet, Shape(sheet, self._source, own_columns, is_wide)
         if self.shape.layout == "wide" and "time" in header:
             self._require(header)  # now, rather than after a million rows
@@ -93,12 +93,12 @@ class Reader:
             self._require({"time", *self._seen})
 
     def _require(self, found: Iterable[str]) -> None:
-        layout, found = self._layout, set(found)
-        missing = [name for name in layout.required if name not in found]
-        lacks_only_readings = set(layout.row_name) <= found
-        has_no_input = found.isdisjoint({*layout.inputs, *layout.optional} - set(layout.text))
-        late_labels = has_no_input and not found.isdisjoint(layout.labels)
-        has_a_series = layout.open_ended or not found.isdisjoint(layout.known.keys() - layout.row_name)
+        schema, found = self._schema, set(found)
+        missing = [name for name in schema.required if name not in found]
+        lacks_only_readings = set(schema.row_name) <= found
+        has_no_input = found.isdisjoint({*schema.inputs, *schema.optional} - set(schema.text))
+        late_labels = has_no_input and not found.isdisjoint(schema.labels)
+        has_a_series = schema.open_ended or not found.isdisjoint(schema.known.keys() - schema.row_name)
         some_series = self.shape.layout != "wide" and has_a_series
         may_lack = self._any_columns or (self._allow_partial and (late_labels or some_series))
         if missing and not (may_lack and lacks_only_readings):
@@ -110,15 +110,15 @@ class Reader:
             )
 
     def _piece(self, cells: Cells) -> pd.DataFrame:
-        layout = self._layout
+        schema = self._schema
         columns = dict(self._named(cells.columns))
         self._seen |= dict.fromkeys(columns)
         if not len(cells.line):
             return pd.DataFrame()
-        if not set(layout.keys) <= columns.keys():
+        if not set(schema.keys) <= columns.keys():
             self._require({"time", *columns})
         if self.converter.decimal is None:
-            values = [column for name, column in columns.items() if name not in layout.text and self._wanted(name)]
+            values = [column for name, column in columns.items() if name not in schema.text and self._wanted(name)]
             self.converter.decimal = find_decimal([cells.value] if cells.series is not None else values[:60])
         series = None if cells.series is None else cells.series.to_pandas()
         time, reasons = self._times(cells, series)
@@ -136,15 +136,15 @@ class Reader:
         if self._past_only:
             reasons[FUTURE] = in_future(time, self.account.simulated)
             timed = timed & ~reasons[FUTURE]
-        for key in layout.keys:
-            valid = table[key].notna() if key in layout.text else (table[key] % 1 == 0) & (table[key].abs() < 2**31)
+        for key in schema.keys:
+            valid = table[key].notna() if key in schema.text else (table[key] % 1 == 0) & (table[key].abs() < 2**31)
             reasons[f"{key} is blank or not valid"] = ~valid.to_numpy()
         table = self._set_aside(table, cells, reasons)
         if series is None:
-            return self._finish(self._without_repeats(table, cells, layout.row_name))
+            return self._finish(self._without_repeats(table, cells, schema.row_name))
         wide = self._widen(table, cells, series)
         stops = time[series.isin(["$RT_OFF$", "$RT_DIS$"]) & timed].drop_duplicates()
-        if len(stops) and not layout.keys:
+        if len(stops) and not schema.keys:
             wide = wide.merge(pd.DataFrame({"time": stops, STOPPED: 1.0}), on="time", how="outer")
         return self._finish(wide)
 
@@ -156,7 +156,7 @@ class Reader:
 
     def _wanted(self, name: str) -> bool:
         is_ours = name.startswith(("~", "__index_level_", "Unnamed: ")) or name == "time"
-        return not is_ours and (name in self._layout.known or self._layout.open_ended)
+        return not is_ours and (name in self._schema.known or self._schema.open_ended)
 
     def _times(self, cells: Cells, series: pd.Series | None) -> tuple[pd.Series, dict[str, Mask]]:
         if cells.excel_time is not None:
@@ -177,25 +177,25 @@ class Reader:
         return time, reasons
 
     def _convert(self, cells: Cells, columns: dict[str, Any], timed: Mask) -> pd.DataFrame:
-        layout, converted = self._layout, dict[str, Any]()
-        narrow = set(layout.inputs)
+        schema, converted = self._schema, dict[str, Any]()
+        narrow = set(schema.inputs)
         for name, column in columns.items():
             if name == SIMULATED:
                 self.account.simulated |= bool((read_numbers(column, ".")[0] == 1).any())
             elif not self._wanted(name):
                 self.account.ignored[name] = None
-            elif name in layout.text:
+            elif name in schema.text:
                 converted[name] = self.converter.text(name, column, cells.line)
             elif (
-                numbers := self.converter.numbers(name, column, timed, None if name in layout.keys else cells.bad)
+                numbers := self.converter.numbers(name, column, timed, None if name in schema.keys else cells.bad)
             ) is not None:
-                converted[name] = numbers.astype(layout.input_dtype, copy=False) if name in narrow else numbers
+                converted[name] = numbers.astype(schema.input_dtype, copy=False) if name in narrow else numbers
         return pd.DataFrame(converted, index=pd.RangeIndex(len(timed)), copy=len(converted) > WIDE_TABLE)
 
     def _note_units(self, cells: Cells, table: pd.DataFrame, timed: Mask) -> None:
         """From the header, a row of units below it, or the cells themselves."""
         for (theirs, column), (name, _) in zip(cells.columns, self._named(cells.columns), strict=True):
-            if name in table and name not in {*self._layout.row_name, *self._layout.text}:
+            if name in table and name not in {*self._schema.row_name, *self._schema.text}:
                 below = None if timed[0] else units.in_cell(str(column[0].as_py() or ""))
                 self.account.note_unit(name, unit_in_cells(column) or below or units.in_name(theirs))
 
@@ -222,7 +222,7 @@ class Reader:
         return table
 
     def _widen(self, table: pd.DataFrame, cells: Cells, series: pd.Series) -> pd.DataFrame:
-        row_name, values = self._layout.row_name, np.full(len(series), np.nan)
+        row_name, values = self._schema.row_name, np.full(len(series), np.nan)
         groups = series[table.index].groupby(series[table.index], sort=False).groups
         ours = dict(zip(groups, self._names.translate(list(map(str, groups))), strict=True))
         self._seen |= dict.fromkeys(ours.values())
@@ -250,12 +250,12 @@ class Reader:
         wide = (
             long.pivot(index=row_name, columns=_SERIES, values=_VALUE).reindex(columns=kept).rename_axis(columns=None)
         )
-        narrow = dict.fromkeys(set(kept) & set(self._layout.inputs), self._layout.input_dtype)
+        narrow = dict.fromkeys(set(kept) & set(self._schema.inputs), self._schema.input_dtype)
         return wide.astype(narrow).join(long.drop(columns=[_SERIES, _VALUE]).groupby(row_name).last()).reset_index()
 
     def _finish(self, table: pd.DataFrame) -> pd.DataFrame:
-        layout = self._layout
-        table = table[list(dict.fromkeys([*(name for name in self._layout.known if name in table), *table.columns]))]
-        table = table.assign(**{key: table[key].astype("int64") for key in layout.keys if key not in layout.text})
-        in_order = not layout.keys and table["time"].is_monotonic_increasing
-        return table.reset_index(drop=True) if in_order else table.sort_values(layout.row_name, ignore_index=True)
+        schema = self._schema
+        table = table[list(dict.fromkeys([*(name for name in self._schema.known if name in table), *table.columns]))]
+        table = table.assign(**{key: table[key].astype("int64") for key in schema.keys if key not in schema.text})
+        in_order = not schema.keys and table["time"].is_monotonic_increasing
+        return table.reset_index(drop=True) if in_order else table.sort_values(schema.row_name, ignore_index=True)

@@ -6,7 +6,7 @@ import pandas as pd
 from softgauge.core import rules
 from softgauge.core.arrays import Floats
 from softgauge.core.rows import Rows
-from softgauge.core.sensor import Bounds, Layout, Simulation
+from softgauge.core.sensor import Bounds, Schema, Simulation
 from softgauge.features.series import MEASURED, TARGET
 from softgauge.kinds.btp.boxes import Windboxes
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
@@ -43,11 +43,11 @@ class Btp(Forecasting[BtpSettings]):
         # A hole in the bed really does move a quiet box by tens of degrees, and is the best warning there is.
         return dict.fromkeys(self.never_still, 60.0)
 
-    def own_layout(self) -> Layout:
+    def own_schema(self) -> Schema:
         boxes = self.settings.windboxes
         inputs = dict.fromkeys([*boxes.fitted, *(self.settings.inputs or ())])
         early = tuple(name for name in boxes.thermocouples if name not in inputs)
-        return Layout(inputs=tuple(inputs), optional=early, open_ended=self.settings.inputs is None)
+        return Schema(inputs=tuple(inputs), optional=early, open_ended=self.settings.inputs is None)
 
     def rules(self) -> list[rules.Rule]:
         boxes = self.settings.windboxes.thermocouples
@@ -56,7 +56,7 @@ class Btp(Forecasting[BtpSettings]):
             *rules.enough_rows(200),
             rules.between("hottest_box", 150, None, "A strand that is burning. Cooler rows are a stop.", mostly=0.8),
             *(rules.between(box, 5, 750, exhaust, mostly=0.75) for box in boxes),
-            *(rules.present(name, rules.HELD_COVERAGE) for name in dict.fromkeys([*boxes, *self.layout.inputs])),
+            *(rules.present(name, rules.HELD_COVERAGE) for name in dict.fromkeys([*boxes, *self.schema.inputs])),
         ]
 
     def measures(self, rows: Rows) -> dict[str, Floats]:

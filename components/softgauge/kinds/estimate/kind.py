@@ -13,15 +13,15 @@ from softgauge.core.rows import Rows
 from softgauge.core.sensor import (
     Candidate,
     Labels,
-    Layout,
     Model,
     Params,
+    Schema,
     Simulation,
     Slice,
     Training,
     require_examples,
 )
-from softgauge.core.settings import Duration, LateLabels
+from softgauge.core.settings import Duration, LabelDelaySettings
 from softgauge.data.process_simulator import simulate_process
 from softgauge.errors import Refused
 from softgauge.features.series import Series
@@ -29,7 +29,7 @@ from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettin
 from softgauge.kinds.estimate import models
 
 
-class EstimateSettings(SeriesSettings, LateLabels):
+class EstimateSettings(SeriesSettings, LabelDelaySettings):
     period: Duration
     target: str
 
@@ -52,12 +52,12 @@ class Estimating(SeriesKind[EstimateSettings]):
     def quantity(self) -> str:
         return self.settings.target
 
-    def own_layout(self) -> Layout:
+    def own_schema(self) -> Schema:
         target, inputs = (self.settings.target,), self.settings.inputs
-        return Layout(tuple(dict.fromkeys(inputs or ())), labels=target, open_ended=inputs is None)
+        return Schema(tuple(dict.fromkeys(inputs or ())), labels=target, open_ended=inputs is None)
 
     def rules(self) -> list[rules.Rule]:
-        coverage = (rules.present(name, rules.HELD_COVERAGE) for name in self.layout.inputs)
+        coverage = (rules.present(name, rules.HELD_COVERAGE) for name in self.schema.inputs)
         labelled = rules.rule(
             "expect_column_unique_value_count_to_be_between",
             "Different labels",
@@ -97,17 +97,17 @@ class Estimating(SeriesKind[EstimateSettings]):
         ]
 
     def naive(self, training: Training) -> Model:
-        return models.Usual(value=float(training.labels.values[training.taught].mean()))
+        return models.Usual(value=float(training.labels.values[training.train_rows].mean()))
 
     def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
         return []
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
-        return simulate_process(simulation, self.period, self.settings.target, self.layout.inputs)
+        return simulate_process(simulation, self.period, self.settings.target, self.schema.inputs)
 
     def _series(self, training: Training) -> Series:
-        require_examples(training.taught)
-        usual = float(training.labels.values[training.taught].mean())
+        require_examples(training.train_rows)
+        usual = float(training.labels.values[training.train_rows].mean())
         series = Series.of(training, self.offered_inputs(training.rows), usual)
         if not series.columns:
             raise Refused(

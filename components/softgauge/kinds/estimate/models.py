@@ -21,7 +21,7 @@ class RowVector(Vector):
 
     @classmethod
     def of(cls, series: Series, training: Training) -> Self:
-        window, too_short, _ = series.windows(training.rows, training.taught, 2)
+        window, too_short, _ = series.windows(training.rows, training.train_rows, 2)
         before, now = window[~too_short, 0, 1:], window[~too_short, 1, 1:]
         return cls(series=series, levels=Scale.min_max(now), steps=Scale.max_abs(now - before))
 
@@ -29,7 +29,7 @@ class RowVector(Vector):
         window = self.series.windows(rows, asked, 2)[0][:, :, 1:]
         return np.hstack([self.levels(window[:, 1]), self.steps(window[:, 1] - window[:, 0])])
 
-    def doubts(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
+    def quality_flags(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
         return self.series.windows(rows, asked, 2)[1:]
 
     @property

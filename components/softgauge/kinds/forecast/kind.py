@@ -19,10 +19,10 @@ from softgauge.core.sensor import (
     Bounds,
     Candidate,
     Labels,
-    Layout,
     Model,
     Origin,
     Params,
+    Schema,
     Simulation,
     Slice,
     Training,
@@ -102,15 +102,15 @@ class Forecast(Forecasting[ForecastSettings]):
     def possible(self, bounds: Bounds) -> tuple[float, float]:
         return bounds.get(self.settings.target, UNBOUNDED)
 
-    def own_layout(self) -> Layout:
+    def own_schema(self) -> Schema:
         inputs = dict.fromkeys([self.settings.target, *(self.settings.inputs or ())])
-        return Layout(inputs=tuple(inputs), open_ended=self.settings.inputs is None)
+        return Schema(inputs=tuple(inputs), open_ended=self.settings.inputs is None)
 
     def offered_inputs(self, rows: Rows) -> list[str]:
         return [name for name in super().offered_inputs(rows) if name != self.settings.target]
 
     def rules(self) -> list[rules.Rule]:
-        return [*rules.enough_rows(200), *(rules.present(name, rules.HELD_COVERAGE) for name in self.layout.inputs)]
+        return [*rules.enough_rows(200), *(rules.present(name, rules.HELD_COVERAGE) for name in self.schema.inputs)]
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         return held.assign(**{TARGET: held[self.settings.target], MEASURED: measured[self.settings.target]})
@@ -122,4 +122,4 @@ class Forecast(Forecasting[ForecastSettings]):
         return {"target": self.settings.target}
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
-        return simulate_process(simulation, self.period, self.settings.target, self.layout.inputs[1:])
+        return simulate_process(simulation, self.period, self.settings.target, self.schema.inputs[1:])

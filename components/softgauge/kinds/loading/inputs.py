@@ -31,7 +31,7 @@ class Trucks(Stored):
     @classmethod
     def of(cls, training: Training, most: int) -> Self:
         """The commonest trucks. One seen in a single loading cannot be told apart from that day's coal."""
-        loadings = training.rows.table.iloc[training.taught].groupby("truck")[RUN].nunique()
+        loadings = training.rows.table.iloc[training.train_rows].groupby("truck")[RUN].nunique()
         return cls(known=sorted(loadings[loadings > 1].nlargest(most).index))
 
     @cached_property
@@ -55,7 +55,7 @@ def flow_times_time(rows: Rows) -> Floats:
     return rows.column("flow_tps") * rows.column("duration_s")
 
 
-def doubts(rows: Rows, asked: Ints) -> dict[str, Mask]:
+def quality_flags(rows: Rows, asked: Ints) -> dict[str, Mask]:
     return {"truck number is missing or not valid": pd.isna(_trucks(rows)[asked])}
 
 
@@ -89,7 +89,7 @@ class WagonFeatures(Features):
         rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, mean_height]
         # Unknown trucks get no column: shrunk towards zero, the known ones leave them the fleet's average.
         matrix = np.hstack([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]])
-        return Design(matrix, now, doubts(rows, asked))
+        return Design(matrix, now, quality_flags(rows, asked))
 
     @property
     def _physical(self) -> int:
@@ -121,8 +121,8 @@ class PointVector(Vector):
 
     @classmethod
     def of(cls, training: Training, most_trucks: int) -> Self:
-        require_examples(training.taught)
-        loading, adjusting = np.hsplit(readings(training.rows)[training.taught], [len(LOADING)])
+        require_examples(training.train_rows)
+        loading, adjusting = np.hsplit(readings(training.rows)[training.train_rows], [len(LOADING)])
         trucks = Trucks.of(training, most_trucks)
         return cls(trucks=trucks, loading=Scale.min_max(loading), adjusting=Scale.max_abs(adjusting))
 
@@ -130,8 +130,8 @@ class PointVector(Vector):
     def widths(self) -> tuple[int, int, int]:
         return len(self.trucks.known) + 1, len(LOADING), len(ADJUSTING)
 
-    def doubts(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
-        return np.zeros(len(asked), dtype=bool), doubts(rows, asked)
+    def quality_flags(self, rows: Rows, asked: Ints) -> tuple[Mask, dict[str, Mask]]:
+        return np.zeros(len(asked), dtype=bool), quality_flags(rows, asked)
 
     def __call__(self, rows: Rows, asked: Ints) -> Floats:
         loading, adjusting = np.hsplit(readings(rows)[asked], [len(LOADING)])

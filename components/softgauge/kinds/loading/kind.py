@@ -15,15 +15,15 @@ from softgauge.core.sensor import (
     Candidate,
     Kind,
     Labels,
-    Layout,
     Model,
     Params,
+    Schema,
     Simulation,
     Slice,
     Tally,
     Training,
 )
-from softgauge.core.settings import LateLabels
+from softgauge.core.settings import LabelDelaySettings
 from softgauge.kinds.loading import deviations, fillings, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
 from softgauge.kinds.loading.simulator import simulate_wagons
@@ -32,7 +32,7 @@ MOST_TRUCKS = 200
 MOST_CONVOLVED = 16  # each truck lengthens the vector that every layer of ScTCN convolves
 
 
-class LoadingSettings(LateLabels):
+class LoadingSettings(LabelDelaySettings):
     points: int = Field(default=100, ge=2)  # in a wagon
     wagon_t: float = Field(default=70.0, gt=0)
 
@@ -57,8 +57,8 @@ class Loading(Kind[LoadingSettings]):
     def quantity(self) -> str:
         return "mass at one point (t)"
 
-    def own_layout(self) -> Layout:
-        return Layout(
+    def own_schema(self) -> Schema:
+        return Schema(
             inputs=LOADING + ADJUSTING,
             keys=("loading", "point"),
             optional=("truck",),

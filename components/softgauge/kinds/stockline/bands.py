@@ -30,9 +30,9 @@ class Bands(Stored):
     coarse: Numbers  # the usual log level of the whole spectrum, in a few wide bands
 
     @classmethod
-    def of(cls, radars: Radars, rows: Rows, taught: Ints, depth: Floats) -> Self:
-        radar, margin = radar_numbers(rows)[taught], MARGIN_M / radars.metres_per_bin
-        own = {int(number): taught[radar == number] for number in np.unique(radar)}
+    def of(cls, radars: Radars, rows: Rows, train_rows: Ints, depth: Floats) -> Self:
+        radar, margin = radar_numbers(rows)[train_rows], MARGIN_M / radars.metres_per_bin
+        own = {int(number): train_rows[radar == number] for number in np.unique(radar)}
         nearest, farthest = np.transpose([np.quantile(radars.to_bins(depth[t]), [0.001, 0.999]) for t in own.values()])
         width = min(int((farthest - nearest).max() + 2 * margin) + 1, radars.bins - 3)
         starts = np.clip((nearest + farthest - width) / 2, 1, radars.bins - width - 2).astype(int)

@@ -30,12 +30,12 @@ def fit_cnn_lstm(
     params: Params,
     architecture: Callable[[CnnLstmConfig], CnnLstm] = CnnLstm,
 ) -> EncoderDecoder:
-    rows, taught, flags = training.rows, training.taught, training.labels.flags
+    rows, train_rows, flags = training.rows, training.train_rows, training.labels.flags
     assert flags is not None
-    require_examples(taught)
+    require_examples(train_rows)
     source = SweepInput(radars=radars, view=params["view"], length=length)
     depth = training.labels.values[:, 0]
-    scale = Scale.standard(depth[taught, None])
+    scale = Scale.standard(depth[train_rows, None])
 
     shorter = max(PAPER_LENGTH // length, 1)  # short windows come in greater numbers
     # Pairs of windows that share three quarters of their sweeps, each of which is encoded once.
@@ -61,21 +61,21 @@ def fit_cnn_lstm(
         truth = np.where(np.isin(windows, training.validation), depth[windows], np.nan)
         return rmse(scale.undo(through(network, windows)[0].cpu().numpy()), truth)
 
-    sweep, radar = source(rows, taught[:2])
+    sweep, radar = source(rows, train_rows[:2])
     config = CnnLstmConfig(sweep.shape[1], radars.count, hidden=params["hidden"], dropout=params["dropout"])
     recipe = Recipe(
         build=partial(architecture, config),
-        epoch=partial(shuffled, taught, WINDOWS_PER_BATCH * shorter // len(shifts)),
+        epoch=partial(shuffled, train_rows, WINDOWS_PER_BATCH * shorter // len(shifts)),
         loss=loss,
         validation_rmse=validation_rmse,
         updates=params["updates"],
         learning_rate=params["learning_rate"],
         weight_decay=params["weight_decay"],
     )
-    network = train(recipe, training.seed, training.watch("network"))
+    network = train(recipe, training.seed, training.stopping("network"))
     return EncoderDecoder(
         input=source,
-        trained_radars=np.unique(radar_numbers(rows)[taught]).tolist(),
+        trained_radars=np.unique(radar_numbers(rows)[train_rows]).tolist(),
         depth_scale=scale,
         encoder=attach(network.encoder, sweep, radar),
         decoder=attach(network.decoder, np.zeros((2, length, config.features + config.radars))),

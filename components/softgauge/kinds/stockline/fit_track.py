@@ -51,14 +51,14 @@ def fit_track(radars: Radars, budget: float | None, training: Training) -> Track
 def _fit_echoes(radars: Radars, most_updates: int, training: Training) -> Echoes:
     rows, depth, flags = training.rows, training.labels.values[:, 0], training.labels.flags
     assert flags is not None
-    taught: Ints = np.flatnonzero(training.allowed & np.isfinite(depth))
-    require_examples(taught)
-    bands = Bands.of(radars, rows, taught, depth)
-    taught = sample(taught, min(MOST_CELLS // bands.width, most_updates * BATCH // 2))
-    slot, parts = bands.slots(radar_numbers(rows)[taught]), in_parts(np.arange(len(taught)), SWEEPS_AT_ONCE)
-    described = (bands.channels(radars.sweeps(rows)[taught[part]], slot[part]) for part in parts)
+    train_rows: Ints = np.flatnonzero(training.allowed & np.isfinite(depth))
+    require_examples(train_rows)
+    bands = Bands.of(radars, rows, train_rows, depth)
+    train_rows = sample(train_rows, min(MOST_CELLS // bands.width, most_updates * BATCH // 2))
+    slot, parts = bands.slots(radar_numbers(rows)[train_rows]), in_parts(np.arange(len(train_rows)), SWEEPS_AT_ONCE)
+    described = (bands.channels(radars.sweeps(rows)[train_rows[part]], slot[part]) for part in parts)
     band, summary = (torch.cat([*map(tensor, values)]) for values in zip(*described, strict=True))
-    true_bin, distorted = tensor(radars.to_bins(depth[taught]) - bands.start[slot]), tensor(flags[taught])
+    true_bin, distorted = tensor(radars.to_bins(depth[train_rows]) - bands.start[slot]), tensor(flags[train_rows])
 
     def loss(finder: EchoFinder, batch: Ints) -> Tensor:
         drawn = torch.from_numpy(batch).to(band.device)
@@ -68,9 +68,9 @@ def _fit_echoes(radars: Radars, most_updates: int, training: Training) -> Echoes
 
     recipe = Recipe(
         build=partial(EchoFinder, band.shape[1], summary.shape[1]),
-        epoch=partial(shuffled, np.arange(len(taught)), BATCH),
+        epoch=partial(shuffled, np.arange(len(train_rows)), BATCH),
         loss=loss,
-        updates=int(np.clip(EPOCHS * len(taught) // BATCH, FEWEST_UPDATES, most_updates)),
+        updates=int(np.clip(EPOCHS * len(train_rows) // BATCH, FEWEST_UPDATES, most_updates)),
         learning_rate=1.5e-2,
         weight_decay=0.03,
         decoupled=True,

@@ -17,17 +17,17 @@ from softgauge.core.sensor import (
     Choice,
     Kind,
     Labels,
-    Layout,
     Model,
     Origin,
     Params,
     Range,
+    Schema,
     Simulation,
     Slice,
     Space,
     Training,
 )
-from softgauge.core.settings import LateLabels
+from softgauge.core.settings import LabelDelaySettings
 from softgauge.features.vectors import Features
 from softgauge.kinds.stockline import track
 from softgauge.kinds.stockline.peak_search import FirKalman
@@ -55,7 +55,7 @@ def _strengths(sweeps: Floats) -> Floats:
     return np.column_stack([sweeps.std(axis=1), np.abs(np.diff(sweeps, 2)).mean(axis=1)])
 
 
-class StocklineSettings(LateLabels):
+class StocklineSettings(LabelDelaySettings):
     radars: Radars = Radars()
     window: int = Field(default=72, ge=1, le=1000)  # T
 
@@ -75,9 +75,9 @@ class Stockline(Kind[StocklineSettings]):
     def quantity(self) -> str:
         return "depth (m)"
 
-    def own_layout(self) -> Layout:
+    def own_schema(self) -> Schema:
         samples = tuple(self.settings.radars.columns)
-        return Layout(inputs=samples, keys=("radar",), labels=("depth_m", "distorted"), input_dtype="float32")
+        return Schema(inputs=samples, keys=("radar",), labels=("depth_m", "distorted"), input_dtype="float32")
 
     def rules(self) -> list[rules.Rule]:
         radars = self.settings.radars
@@ -104,7 +104,7 @@ class Stockline(Kind[StocklineSettings]):
 
     def measures(self, rows: Rows) -> dict[str, Floats]:
         # Four summaries, since a rule for each of a thousand samples would take GX ten seconds.
-        samples = rows.matrix(self.layout.inputs, np.float32)
+        samples = rows.matrix(self.schema.inputs, np.float32)
         low, high = np.fmin.reduce(samples, axis=1), np.fmax.reduce(samples, axis=1)
         missing = np.isnan(samples).sum(axis=1)
         summary = {"samples_missing": missing, "sample_min": low, "sample_max": high, "sample_span": high - low}
@@ -218,7 +218,7 @@ class Stockline(Kind[StocklineSettings]):
         ours, theirs = (rows[radars.columns].to_numpy() for rows in (table, other))
         for nearest, farthest in pairwise(np.linspace(0, radars.search_m[1], 9)):
             sweeps = radars.with_band_of(ours, theirs, radars.band(nearest, farthest))
-            mixed = pd.concat([table[self.layout.row_name], pd.DataFrame(sweeps, columns=radars.columns)], axis=1)
+            mixed = pd.concat([table[self.schema.row_name], pd.DataFrame(sweeps, columns=radars.columns)], axis=1)
             yield f"echoes from {nearest:g} to {farthest:g} m", mixed
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:

@@ -24,12 +24,12 @@ class FirKalman(Model):
     @classmethod
     def fit(cls, radars: Radars, training: Training) -> Self:
         """Set as an engineer would: each pass band around the depths seen, the filter for the least error."""
-        taught, depth = training.taught, training.labels.values[:, 0]
-        radar = radar_numbers(training.rows)[taught]
-        gains = {int(number): _band_pass(radars, depth[taught[radar == number]]) for number in np.unique(radar)}
+        train_rows, depth = training.train_rows, training.labels.values[:, 0]
+        radar = radar_numbers(training.rows)[train_rows]
+        gains = {int(number): _band_pass(radars, depth[train_rows[radar == number]]) for number in np.unique(radar)}
         options = [cls(radars=radars, gains=gains, noise_ratio=ratio) for ratio in NOISE_RATIOS]
         peaks = options[0].peaks(training.rows)
-        return min(options, key=lambda option: np.abs(option._track(peaks, training.rows) - depth)[taught].mean())
+        return min(options, key=lambda option: np.abs(option._track(peaks, training.rows) - depth)[train_rows].mean())
 
     def peaks(self, rows: Rows) -> Floats:
         """Peak search after the FIR alone, in metres."""

@@ -10,7 +10,7 @@ from softgauge.core.rows import Rows
 from softgauge.core.sensor import Estimate, Model
 from softgauge.core.stored import Scale, Stored
 from softgauge.kinds.stockline.radar import TINY, Radars, radar_numbers
-from softgauge.kinds.stockline.track import doubts
+from softgauge.kinds.stockline.track import quality_flags
 
 AT_ONCE = 256
 
@@ -61,4 +61,4 @@ class EncoderDecoder(Model):
         ) / 2  # softmax over two classes
         unknown = ~np.isin(radar_numbers(rows)[asked], self.trained_radars)
         depth = np.where(unknown, np.nan, self.depth_scale.undo(tracks[each, step]))
-        return Estimate(depth[:, None], doubts(rows, asked, distorted, unknown), distorted)
+        return Estimate(depth[:, None], quality_flags(rows, asked, distorted, unknown), distorted)

@@ -42,11 +42,11 @@ class TrackFeatures(Features):
         key = ("design", self.echoes.digest, self.classifier is None, asked.tobytes())
         return rows.derived(key, lambda: self.described(rows, asked, np.zeros(len(asked), dtype=bool)))
 
-    def lesson(self, rows: Rows, taught: Ints, compact: bool = False) -> Design:
+    def lesson(self, rows: Rows, train_rows: Ints, compact: bool = False) -> Design:
         """Trials differ only in what they learn from this, so it is kept."""
-        alone = taught % 97 < 97 * ALONE_SHARE
-        key = ("lesson", self.echoes.digest, taught.tobytes())
-        return rows.derived(key, lambda: _single_precision(self.described(rows, taught, alone)))
+        alone = train_rows % 97 < 97 * ALONE_SHARE
+        key = ("lesson", self.echoes.digest, train_rows.tobytes())
+        return rows.derived(key, lambda: _single_precision(self.described(rows, train_rows, alone)))
 
     def described(self, rows: Rows, asked: Ints, alone: Mask) -> Design:
         bands, read = self.echoes.bands, self.echoes.read(rows)
@@ -82,7 +82,7 @@ class TrackFeatures(Features):
         lost |= read.is_faint[earlier[:, :FAINT_SWEEPS]].mean(axis=1) > 0.5
         jumps = (np.abs(np.diff(places[:, :SINGLY])) > RESTLESS_BINS).sum(axis=1)
         lost |= 2 * jumps > (weights[:, 1:SINGLY] > 0).sum(axis=1)
-        doubtful = doubts(rows, asked, distorted, slot < 0) | {
+        doubtful = quality_flags(rows, asked, distorted, slot < 0) | {
             "no clear echo near the depths that the model was trained on": lost,
             "the other radars have no recent sweep": ~has_others & (len(bands.numbers) > 1),
         }
@@ -96,7 +96,7 @@ class TrackFeatures(Features):
         return np.full(self.count, params["penalty"])
 
 
-def doubts(rows: Rows, asked: Ints, distorted: Floats, unknown_radar: Mask) -> dict[str, Mask]:
+def quality_flags(rows: Rows, asked: Ints, distorted: Floats, unknown_radar: Mask) -> dict[str, Mask]:
     return {
         "the model was not trained on this radar": unknown_radar,
         "the sweep is distorted": distorted >= 0.5,

@@ -41,12 +41,12 @@ class Report:
             suffix, ahead = kind.output_suffixes[-1], len(kind.output_suffixes)
             quantity = f"{ahead} steps ahead" if suffix else ""
             pictures |= {
-                "predictions": plots.predictions(holdout, suffix, quantity, kind.layout.keys[:1]),
+                "predictions": plots.predictions(holdout, suffix, quantity, kind.schema.keys[:1]),
                 "residuals": plots.residuals(holdout, suffix, quantity),
             }
         return cls(
             {
-                "brief": job.brief,
+                "spec": job.spec,
                 "kind": kind,
                 "headline": _HEADLINES[evaluation.verdict.decision],
                 "evaluation": evaluation,

@@ -17,7 +17,7 @@ from faults import promises
 def test_a_seeded_sample_of_faults_breaks_no_promise():
     command = [sys.executable, "-m", "faults", "--sample", "6", "--seed", "1"]
     done = subprocess.run(
-        command, cwd=Path(__file__).parents[1] / "benchmarks", capture_output=True, text=True, check=False
+        command, cwd=Path(__file__).parents[2] / "benchmarks", capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("stopped: ") >= 4  # a blow may also come too late
@@ -73,4 +73,4 @@ def test_a_retraining_fails_before_any_search_when_the_registry_is_down(plant, w
     (result,) = plant.spawn("retrain", status=1, MLFLOW_TRACKING_URI=f"http://127.0.0.1:{free_port()}", **webhook[0])
     assert (result["outcome"], "MLflow server" in result["reasons"][0]) == ("failed", True)
     assert [notice["event"] for notice in webhook[1]] == ["softgauge.run-failed"]
-    assert not plant.workspace.shelf.below("trials")
+    assert not plant.workspace.blobs.below("trials")

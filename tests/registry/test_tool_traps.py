@@ -21,7 +21,7 @@ from softgauge.core.early_stopping import Whole
 from softgauge.inference import storage
 from softgauge.models.trees import fit_trees
 from softgauge.registry import pyfunc
-from softgauge.storage.workspace import Workspace
+from softgauge.storage.workspace import WorkspaceStorage
 
 
 def trials_of(plant, version):
@@ -98,7 +98,7 @@ def test_an_easy_week_promotes_nothing(plant):
 def test_a_run_that_fails_after_registering_registers_nothing_when_repeated(contested, monkeypatch):
     (blocked := contested.root / "a file").touch()
     with monkeypatch.context() as patch:  # the copy of the report is the only step after the version is registered
-        patch.setattr(Workspace, "report", lambda *_: blocked / "report.html")
+        patch.setattr(WorkspaceStorage, "report", lambda *_: blocked / "report.html")
         with pytest.raises(OSError, match=blocked.name):
             contested.retrain("loading", seed=1, trials=1)
     assert list(contested.registry("loading").versions()) == [1, 2, 3]
@@ -116,7 +116,7 @@ def test_other_candidates_or_another_split_of_the_same_rows_start_a_new_search(c
 
 
 def test_no_model_asks_the_index_for_softgauge_or_holds_a_uv_projects_files(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).parent / "formats/1.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / "formats/1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     plant = Plant(tmp_path / "plant")
     models = [file.parent for file in plant.workspace.mlruns.rglob("MLmodel")]

@@ -18,7 +18,7 @@ from softgauge.tuning.folds import Recency
 from softgauge.tuning.forgetting import choose_recency
 from softgauge.tuning.scheduler import Effort, tune
 from softgauge.tuning.split import NothingUnseen, plan_split
-from softgauge.tuning.studies import Logbook
+from softgauge.tuning.studies import StudyStorage
 from softgauge.tuning.workers import Workers
 
 
@@ -27,9 +27,11 @@ def strand():
     return prepared({"kind": "btp"}, rows=1003)
 
 
-def search(material, folder, trials, names=("ridge",), seconds=math.inf, crew=None, **hooks):
-    logbook = Logbook.in_folder(folder)
-    return tune(names, material, Effort(seconds, trials), 0, logbook, crew or Workers.here(material), **hooks)
+def search(training_data, folder, trials, names=("ridge",), seconds=math.inf, pool=None, **hooks):
+    study_storage = StudyStorage.in_folder(folder)
+    return tune(
+        names, training_data, Effort(seconds, trials), 0, study_storage, pool or Workers.here(training_data), **hooks
+    )
 
 
 def test_an_interrupted_search_keeps_its_finished_trials_and_repeats_none(strand, tmp_path):
@@ -60,9 +62,15 @@ def test_a_budget_too_small_for_any_trial_still_gives_a_model(strand, tmp_path):
 
 
 def test_counted_trials_give_the_same_model_in_one_process_or_three(strand, tmp_path):
-    material = strand[3]
-    with workers.started(3) as hire:
-        apart = search(strand[3], tmp_path / "three", 12, ["ridge", "kernel"], crew=hire(material, lambda: material))[0]
+    training_data = strand[3]
+    with workers.started(3) as workers_for:
+        apart = search(
+            strand[3],
+            tmp_path / "three",
+            12,
+            ["ridge", "kernel"],
+            pool=workers_for(training_data, lambda: training_data),
+        )[0]
     alone = search(strand[3], tmp_path / "one", 12, ["ridge", "kernel"])[0]
     assert apart.members == alone.members
     assert apart.validation_rmse == pytest.approx(alone.validation_rmse)
@@ -96,29 +104,29 @@ def test_history_is_forgotten_only_when_the_plant_has_changed():
     def chosen(change):
         wagons = build_kind({"kind": "loading"}).simulate(Simulation(10_000))
         wagons.loc[:4000, "mass_t"] -= change
-        material = prepared({"kind": "loading"}, wagons)[3]
-        return choose_recency(material, Workers.here(material), 0, math.inf)
+        training_data = prepared({"kind": "loading"}, wagons)[3]
+        return choose_recency(training_data, Workers.here(training_data), 0, math.inf)
 
     assert chosen(0.0) == Recency()
     assert chosen(0.03).history_share <= 0.5
 
 
 def test_a_trial_that_falls_behind_is_dropped_after_its_first_fold(strand):
-    material, plan = strand[3], Plan(Recency(), 0, 4)
-    defaults = material.candidates["ridge"].defaults
-    rival = Bounds(bars=material.try_out("ridge", defaults, plan, Bounds()).errors)
-    equal, poor = (material.try_out("ridge", defaults | change, plan, rival) for change in ({}, {"penalty": 1e4}))
+    training_data, plan = strand[3], Plan(Recency(), 0, 4)
+    defaults = training_data.candidates["ridge"].defaults
+    rival = Bounds(bars=training_data.try_out("ridge", defaults, plan, Bounds()).errors)
+    equal, poor = (training_data.try_out("ridge", defaults | change, plan, rival) for change in ({}, {"penalty": 1e4}))
     assert (equal.state, len(equal.errors), poor.state, len(poor.errors)) == ("complete", 4, "pruned", 1)
 
 
 def test_a_search_with_no_model_says_why(strand, tmp_path):
-    material = strand[3]
-    ridge = material.candidates["ridge"]
-    material.candidates["ridge"] = replace(
+    training_data = strand[3]
+    ridge = training_data.candidates["ridge"]
+    training_data.candidates["ridge"] = replace(
         ridge, fit=lambda *given: ridge.fit(*given).model_copy(update={"intercept": np.full(3, np.nan)})
     )
     with pytest.raises(Refused, match="ridge answered only 0"):
-        search(material, tmp_path / "search", 3)
+        search(training_data, tmp_path / "search", 3)
 
 
 def test_the_holdout_is_recent_bounded_and_unseen_by_every_rival(strand):
@@ -140,6 +148,6 @@ def test_the_holdout_is_recent_bounded_and_unseen_by_every_rival(strand):
 def test_a_trial_that_outlasts_the_budget_is_dropped(strand, tmp_path):
     here = Workers.here(strand[3])
     stuck = Workers(2, lambda name, *rest: Future() if name == "kernel" else here.try_out(name, *rest))
-    winner, trials = search(strand[3], tmp_path, math.inf, ["ridge", "kernel"], seconds=3, crew=stuck)
+    winner, trials = search(strand[3], tmp_path, math.inf, ["ridge", "kernel"], seconds=3, pool=stuck)
     assert winner.candidate == "ridge"
     assert {trial.state for trial in trials if trial.candidate == "kernel"} == {"pruned"}

@@ -37,7 +37,9 @@ def test_a_loss_and_its_slopes_are_computed_on_another_device(plant, name, monke
         monkeypatch.setattr(module, "half_precision", lambda *_: contextlib.nullcontext())
     monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)
     monkeypatch.setattr(torch.nn.utils, "clip_grad_norm_", stop)
-    material = prepared(PLANTS[plant][0], export(plant))[3]
-    candidate = material.candidates[name]
+    training_data = prepared(PLANTS[plant][0], export(plant))[3]
+    candidate = training_data.candidates[name]
     with pytest.raises(Reached, match=r"\{'meta'\}"):
-        candidate.fit(material.training(whole(material.labels, material.split, Recency()), 0), candidate.defaults)
+        candidate.fit(
+            training_data.training(whole(training_data.labels, training_data.split, Recency()), 0), candidate.defaults
+        )

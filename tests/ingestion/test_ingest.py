@@ -61,11 +61,11 @@ def test_a_large_file_is_read_in_pieces_and_lands_whole_or_not_at_all(plant, exp
     done = plant.run("ingest", "tank", export("".join(lines)))
     assert [row["line"] for row in done["set_aside"]] == [102, 402]
     assert_frame_equal(plant.table("export", "tank"), rows)
-    stored, layout = partitions.partitions(plant.workspace, "tank"), read_sensor(plant.workspace, "tank").kind.layout
+    stored, schema = partitions.partitions(plant.workspace, "tank"), read_sensor(plant.workspace, "tank").kind.schema
     assert len(stored) > 10
     for old in stored[:5]:  # the newest rows must be found without opening the oldest
         old.file.unlink()
-    assert partitions.load_latest(stored, layout, 120)["y"].tolist() == list(range(380, 500))
+    assert partitions.load_latest(stored, schema, 120)["y"].tolist() == list(range(380, 500))
 
 
 def test_every_row_is_kept_or_set_aside_with_its_reason(plant, export):

@@ -13,7 +13,7 @@ import softgauge
 from browser import needs_browser, open_page
 from common import as_records, serving, wait_for
 from softgauge.monitoring.health import check
-from softgauge.server.endpoint import Desk
+from softgauge.server.endpoint import Endpoint
 from softgauge.server.metrics import Metrics
 
 STEP, PREDICT = "/sensors/loading/step", "/sensors/loading/predict"
@@ -34,7 +34,7 @@ def version_served(client):
     return client.get("/sensors").json()["loading"]["champion"]
 
 
-def test_all_four_doors_agree_and_the_answers_are_on_record(contested, wagons, monkeypatch):
+def test_all_four_interfaces_agree_and_the_answers_are_on_record(contested, wagons, monkeypatch):
     rows = wagons.head(250).copy()
     rows.loc[30, "flow_tps"], rows.loc[31, "truck"] = None, None
     expected = contested.table("predict", "loading", contested.save(rows))
@@ -66,14 +66,14 @@ def test_all_four_doors_agree_and_the_answers_are_on_record(contested, wagons, m
 
 
 def test_a_what_if_and_a_late_row_leave_the_streams_record_alone(contested, wagons):
-    rows, desk = wagons.head(200), Desk(contested.workspace, "loading", Metrics())
-    desk.seat("champion", softgauge.load("loading", contested.root))
-    live = pd.DataFrame(desk.step(as_records(rows)))
-    desk.step(as_records(rows.head(1)))
+    rows, endpoint = wagons.head(200), Endpoint(contested.workspace, "loading", Metrics())
+    endpoint.load("champion", softgauge.load("loading", contested.root))
+    live = pd.DataFrame(endpoint.step(as_records(rows)))
+    endpoint.step(as_records(rows.head(1)))
     last = contested.run("audit", "loading", "--at", "2100-01-01")["last_answer"]
     assert (last["request"], last["prediction"]) == ("step", live["prediction"].iloc[-1])
 
-    desk.predict(as_records(rows.assign(flow_tps=rows["flow_tps"] * 0.9)))
+    endpoint.predict(as_records(rows.assign(flow_tps=rows["flow_tps"] * 0.9)))
     contested.ingest("loading", rows.assign(simulated=1))
     rmse = {each.request: each.rmse for each in check(contested.workspace, "loading").served}
     assert rmse["step"] == pytest.approx(((live["prediction"] - rows["mass_t"]) ** 2).mean() ** 0.5)
@@ -138,16 +138,16 @@ def test_a_champion_that_needs_a_column_which_clients_lack_waits(plant):
     file = plant.workspace.sensor_file("lab")
     file.write_text(file.read_text().replace('["a"]', '["a", "b"]'))
     plant.ingest("lab", rows)
-    version, desk = plant.retrain("lab").version, Desk(plant.workspace, "lab", Metrics())
+    version, endpoint = plant.retrain("lab").version, Endpoint(plant.workspace, "lab", Metrics())
     old, new = (softgauge.load("lab", plant.root, number) for number in (1, version))
-    desk.seat("champion", old)
-    desk.step(as_records(rows[["time", "a"]].head(50)))
+    endpoint.load("champion", old)
+    endpoint.step(as_records(rows[["time", "a"]].head(50)))
     with pytest.raises(softgauge.Refused, match="lacks the column b"):
-        desk.seat("champion", new)
-    desk.step(as_records(rows[50:100]))
-    desk.step(as_records(rows[98:99].assign(a=0.123)))  # late, so it must not reach the next version either
-    desk.seat("champion", new)
-    assert [(row["model_version"], row["status"]) for row in desk.step(as_records(rows[100:101]))] == [(2, "ok")]
+        endpoint.load("champion", new)
+    endpoint.step(as_records(rows[50:100]))
+    endpoint.step(as_records(rows[98:99].assign(a=0.123)))  # late, so it must not reach the next version either
+    endpoint.load("champion", new)
+    assert [(row["model_version"], row["status"]) for row in endpoint.step(as_records(rows[100:101]))] == [(2, "ok")]
 
 
 def test_bad_requests_are_refused_with_their_cause(contested, wagons):

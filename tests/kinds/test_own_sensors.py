@@ -70,7 +70,7 @@ def test_only_listed_inputs_are_used_and_a_wild_or_blank_one_is_named(plant, lab
     plant.ingest("lab", lab.assign(leak=lab["y"].ffill()))
     plant.edit("lab", prefix='inputs = ["y_cause_1", "y_cause_2", "y_cause_3"]')
     predictor = softgauge.load("lab", plant.root, plant.retrain("lab").version)
-    assert "leak" not in predictor.layout.required
+    assert "leak" not in predictor.schema.required
     for value, status, reason in (
         (15, "degraded", "far outside"),
         (9999, "no_estimate", "far outside"),

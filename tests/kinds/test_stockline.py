@@ -19,8 +19,8 @@ def sweeps():
 
 
 def test_classical_methods_err_about_as_in_the_papers_table_3(sweeps):
-    kind, rows, labels, material = prepared(STOCKLINE, sweeps)
-    naive, radars = material.naive().models[0], kind.settings.radars
+    kind, rows, labels, training_data = prepared(STOCKLINE, sweeps)
+    naive, radars = training_data.naive().models[0], kind.settings.radars
     searched = radars.to_depth(refine(radars.spectra(rows), radars.spectra(rows).argmax(axis=1)))
     tracked = naive.predict(rows, np.arange(len(rows))).values[:, 0]
     errors = [np.abs(depth - labels.values[:, 0]).mean() for depth in (searched, naive.peaks(rows), tracked)]

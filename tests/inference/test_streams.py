@@ -63,7 +63,7 @@ def test_steps_equal_the_batch_through_faults_and_gaps(plant, name):
 
 
 @pytest.mark.parametrize(("plant", "name"), MODELS)
-def test_clean_rows_take_the_shortcut_and_get_the_same_answers(plant, name, screenings):
+def test_clean_rows_take_the_fast_path_and_get_the_same_answers(plant, name, screenings):
     predictor, frame = predictor_of(plant, name), clean(plant, 330)
     as_text = frame.assign(time=frame["time"].map(pd.Timestamp.isoformat))
     found = pd.concat([predictor.step(row) for row in as_text.to_dict("records")], ignore_index=True)
@@ -74,9 +74,9 @@ def test_clean_rows_take_the_shortcut_and_get_the_same_answers(plant, name, scre
 
 @pytest.mark.parametrize("plant", ["btp", "forecast"])
 @pytest.mark.parametrize("fault", ["frozen", "spike", "dead", "wild", "set-point"])
-def test_no_fault_slips_through_the_shortcut(plant, fault):
+def test_no_fault_slips_through_the_fast_path(plant, fault):
     predictor, frame = predictor_of(plant), clean(plant, 175)
-    column = "box_22" if plant == "btp" else predictor.layout.required[-1]
+    column = "box_22" if plant == "btp" else predictor.schema.required[-1]
     usual = frame.loc[130, column]
     rows, value = {
         "frozen": (slice(130, 150), usual),
@@ -96,7 +96,7 @@ def test_a_long_outage_is_bridged_as_in_the_batch_and_memory_stays_bounded():
     frame.loc[1500:4400, "box_22"] = np.nan
     frame.loc[1800:, "suction_kpa"] = frame.loc[1800, "suction_kpa"]
     assert_same(stepped(predictor, frame, sizes=(290,)), predictor.predict(frame))
-    assert len(predictor._stream._past.joined(pd.DataFrame())) < 2000
+    assert len(predictor._stream._buffer.joined(pd.DataFrame())) < 2000
 
 
 def test_a_period_is_answered_again_as_its_readings_come():

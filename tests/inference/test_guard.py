@@ -38,8 +38,8 @@ def process(rows, seed=0, freq="h", memory=0.9):
 
 
 def ridge(frame, settings=HOURLY):
-    kind, _, _, material = prepared(settings, frame)
-    return fit(kind, material, "ridge")
+    kind, _, _, training_data = prepared(settings, frame)
+    return fit(kind, training_data, "ridge")
 
 
 @cache
@@ -242,7 +242,7 @@ def test_every_kind_doubts_a_value_just_outside_its_limits_and_withholds_one_far
     values = np.full((6, len(bundle.kind.output_suffixes)), (low + high) / 2)
     values[:, -1] = low, high, low - 1e-4, high + 1e-4, low - 50, np.nan
     reasons = np.array(["", "", "", "x is blank", "", ""], object)
-    bundle.doubt_impossible(values, reasons)
+    bundle.flag_impossible(values, reasons)
     below, above = (f"the estimate is {side}, the target's limit" for side in (f"below {low}", f"above {high}"))
     assert reasons.tolist() == ["", "", below, f"x is blank; {above}", below, ""]
     assert np.isfinite(values[:4]).all()

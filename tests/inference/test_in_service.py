@@ -16,7 +16,7 @@ from plant import Plant
 from softgauge.inference import storage
 from softgauge.inference.predictor import Predictor
 from softgauge.server.app import build_app
-from softgauge.server.endpoint import Desk, NoChampion
+from softgauge.server.endpoint import Endpoint, NoChampion
 from softgauge.server.following import Follower
 from softgauge.server.metrics import Metrics
 
@@ -52,14 +52,14 @@ def live():
 
 
 def started(plant):
-    desk = Desk(plant.workspace, "lab", Metrics())
-    desk.seat("champion", softgauge.load("lab", plant.root))
-    return desk
+    endpoint = Endpoint(plant.workspace, "lab", Metrics())
+    endpoint.load("champion", softgauge.load("lab", plant.root))
+    return endpoint
 
 
-def sent(desk, rows, size=1):
+def sent(endpoint, rows, size=1):
     records = as_records(rows)
-    return pd.DataFrame([row for at in range(0, len(rows), size) for row in desk.step(records[at : at + size])])
+    return pd.DataFrame([row for at in range(0, len(rows), size) for row in endpoint.step(records[at : at + size])])
 
 
 def numbers(answers):
@@ -73,12 +73,12 @@ def unlabelled(rows):
 def test_a_restart_changes_no_answer(plant, live):
     live.loc[140, "a"] = np.nan
     expected = softgauge.load("lab", plant.root).predict(live[:200])
-    desk, found = started(plant), []
+    endpoint, found = started(plant), []
     for start in range(0, 200, 4):
         if start in (60, 64, 144):
-            desk = started(plant)
-        found.append(sent(desk, unlabelled(live[start : start + 4]), size=1 + start % 3))
-        desk.step(as_records(live[start : start + 4][["time", "y"]]))
+            endpoint = started(plant)
+        found.append(sent(endpoint, unlabelled(live[start : start + 4]), size=1 + start % 3))
+        endpoint.step(as_records(live[start : start + 4][["time", "y"]]))
     found = pd.concat(found)
     assert numbers(found) == pytest.approx(numbers(expected))
     assert found["status"].tolist() == expected["status"].tolist()
@@ -87,19 +87,19 @@ def test_a_restart_changes_no_answer(plant, live):
 
 def test_ingested_labels_reach_every_interface(plant, live, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", plant.workspace.mlflow_uri)
-    desk, python = started(plant), softgauge.load("lab", plant.root)
+    endpoint, python = started(plant), softgauge.load("lab", plant.root)
     expected = python.predict(pd.concat([live[:100], unlabelled(live[100:120])]))[100:]
     python.step(unlabelled(live[:100]))
-    sent(desk, unlabelled(live[:100]), size=50)
+    sent(endpoint, unlabelled(live[:100]), size=50)
     plant.ingest("lab", live[:100][["time", "y"]])
     new = unlabelled(live[100:120])
     for found in (
-        pd.DataFrame(desk.predict(as_records(new))),
+        pd.DataFrame(endpoint.predict(as_records(new))),
         plant.table("predict", "lab", plant.save(new)),
         mlflow.pyfunc.load_model("models:/lab@champion").predict(new.assign(time=new["time"].astype(str))),
         python.predict(new),
         python.step(new),
-        sent(desk, new),
+        sent(endpoint, new),
     ):
         assert numbers(found)[5:] == pytest.approx(numbers(expected)[5:])
     assert abs((live["y"][100:120] - expected["prediction"]).mean()) < 0.3
@@ -107,25 +107,25 @@ def test_ingested_labels_reach_every_interface(plant, live, monkeypatch):
 
 def test_a_corrected_or_overtaken_label_counts_as_if_it_had_been_right_and_on_time(plant, live):
     expected = softgauge.load("lab", plant.root).predict(live[:60])[40:]
-    desk, wrong = started(plant), live[:40].copy()
+    endpoint, wrong = started(plant), live[:40].copy()
     wrong.loc[30, "y"] += 1
     wrong.loc[28, "y"] = np.nan
-    sent(desk, wrong, size=10)
-    desk.step(as_records(live.loc[[28, 30], ["time", "y"]]))
-    assert numbers(sent(desk, live[40:50])) == pytest.approx(numbers(expected[:10]))
+    sent(endpoint, wrong, size=10)
+    endpoint.step(as_records(live.loc[[28, 30], ["time", "y"]]))
+    assert numbers(sent(endpoint, live[40:50])) == pytest.approx(numbers(expected[:10]))
     assert numbers(sent(started(plant), live[50:60])) == pytest.approx(numbers(expected[10:]))
 
 
 def test_sent_and_ingested_labels_are_one_store_in_which_the_later_word_stands(plant, live):
-    desk, truth = started(plant), live[:60]
+    endpoint, truth = started(plant), live[:60]
     expected = softgauge.load("lab", plant.root).predict(truth.assign(y=truth["y"].drop(33)))[40:]
-    sent(desk, truth[:40].assign(y=truth["y"] + truth.index.isin([30, 33]) / 2), size=40)
+    sent(endpoint, truth[:40].assign(y=truth["y"] + truth.index.isin([30, 33]) / 2), size=40)
     # The historian's export corrects one label and spoils another, which is then sent again.
     plant.ingest("lab", truth[:40].assign(y=truth["y"][[30, 31]] + [0, 0.5]))
-    desk.step(as_records(truth.loc[[31], ["time", "y"]]))
+    endpoint.step(as_records(truth.loc[[31], ["time", "y"]]))
     assert plant.table("export", "lab")["y"].tail(40)[:33].tolist() == pytest.approx(truth["y"][:33].tolist())
     plant.run("ingest", "lab", "--withdraw", truth["time"][33].isoformat(), "--reason", "wrong sample")
-    assert numbers(sent(desk, truth[40:])) == pytest.approx(numbers(expected))
+    assert numbers(sent(endpoint, truth[40:])) == pytest.approx(numbers(expected))
     assert plant.run("ingest", "lab", "--list")[-2]["files"] == ["/step"]
 
     plant.ingest("lab", unlabelled(truth))
@@ -150,13 +150,13 @@ def test_a_first_lasting_offset_is_corrected_though_validation_chose_the_slowest
     ],
 )
 def test_a_run_of_bad_labels_is_named_and_teaches_nothing(plant, live, count, spoil, fault, unnoticed):
-    bad, desk = live.index[200 : 200 + count], started(plant)
+    bad, endpoint = live.index[200 : 200 + count], started(plant)
     expected = softgauge.load("lab", plant.root).predict(live.assign(y=live["y"].drop(bad)))
     live.loc[bad, "y"] = spoil(live["y"][bad])
-    found = sent(desk, live, size=25)["prediction"]
+    found = sent(endpoint, live, size=25)["prediction"]
     assert found[200 + unnoticed :].tolist() == pytest.approx(expected["prediction"][200 + unnoticed :].tolist())
-    assert [time for time, _ in desk.labels_left_out()] == [time.value for time in live["time"][bad]]
-    assert {named for _, named in desk.labels_left_out()} <= {fault, "off by a decimal place"}
+    assert [time for time, _ in endpoint.labels_left_out()] == [time.value for time in live["time"][bad]]
+    assert {named for _, named in endpoint.labels_left_out()} <= {fault, "off by a decimal place"}
 
 
 def test_runs_of_bad_labels_are_named_and_neither_trained_on_nor_judged_by(plant):
@@ -178,51 +178,51 @@ def test_runs_of_bad_labels_are_named_and_neither_trained_on_nor_judged_by(plant
 
 
 def test_labels_of_an_excluded_period_teach_nothing(plant, live):
-    desk, expected = started(plant), softgauge.load("lab", plant.root).predict(unlabelled(live[:60]))
-    sent(desk, live[:50], size=50)
+    endpoint, expected = started(plant), softgauge.load("lab", plant.root).predict(unlabelled(live[:60]))
+    sent(endpoint, live[:50], size=50)
     start, end = (live["time"][row].isoformat() for row in (0, 60))
     plant.edit("lab", suffix=f"[[exclude]]\nstart = {start}\nend = {end}")
-    assert numbers(sent(desk, live[50:60])) == pytest.approx(numbers(expected[50:]))
+    assert numbers(sent(endpoint, live[50:60])) == pytest.approx(numbers(expected[50:]))
 
 
 def test_a_running_condition_acts_at_once(plant, live):
-    desk, live = started(plant), live.assign(load=np.where(live.index < 30, 1.0, 0.0))
-    sent(desk, live[:20], size=20)
+    endpoint, live = started(plant), live.assign(load=np.where(live.index < 30, 1.0, 0.0))
+    sent(endpoint, live[:20], size=20)
     plant.edit("lab", suffix='[running]\ncolumn = "load"\nabove = 0.5')
-    for found in (sent(desk, live[20:40]), plant.table("predict", "lab", plant.save(live[:40]))[20:]):
+    for found in (sent(endpoint, live[20:40]), plant.table("predict", "lab", plant.save(live[:40]))[20:]):
         assert found["status"].tolist() == ["ok"] * 10 + ["no_estimate"] * 10
 
 
 def test_another_target_under_the_same_name_is_refused_everywhere(plant, live):
-    desk, file = started(plant), plant.workspace.sensor_file("lab")
+    endpoint, file = started(plant), plant.workspace.sensor_file("lab")
     file.write_text(SENSOR.replace('"y"', '"z"'))
     said = r"predicts y \(estimate\), but its sensor file now names z"
     with pytest.raises(NoChampion, match=said):
-        sent(desk, live[:1])
+        sent(endpoint, live[:1])
     with pytest.raises(softgauge.Refused, match=said):
         softgauge.load("lab", plant.root)
     assert "now names z" in plant.refusal("predict", "lab", plant.save(live), "-o", plant.root / "out.csv")
     assert "now names z" in plant.run("status", "lab")["lab"]["problems"][0]
     file.unlink()
     with pytest.raises(NoChampion, match="is gone"):
-        sent(desk, live[:1])
+        sent(endpoint, live[:1])
     file.write_text(SENSOR + "[half saved")
-    assert sent(desk, live[:10])["status"].iloc[-1] == "ok"
-    assert "not valid TOML" in desk.problem
+    assert sent(endpoint, live[:10])["status"].iloc[-1] == "ok"
+    assert "not valid TOML" in endpoint.problem
 
 
 @pytest.mark.parametrize("count", [4, 1500])
 def test_rows_from_the_future_jam_nothing(plant, live, count):
-    expected, desk = softgauge.load("lab", plant.root).predict(live[:60]), started(plant)
-    sent(desk, live[:40], size=40)
-    sent(desk, history(count).assign(time=lambda rows: rows["time"] + pd.DateOffset(years=65)), size=500)
-    assert numbers(sent(desk, live[40:50]))[5:] == pytest.approx(numbers(expected[45:50]), abs=0.1)
+    expected, endpoint = softgauge.load("lab", plant.root).predict(live[:60]), started(plant)
+    sent(endpoint, live[:40], size=40)
+    sent(endpoint, history(count).assign(time=lambda rows: rows["time"] + pd.DateOffset(years=65)), size=500)
+    assert numbers(sent(endpoint, live[40:50]))[5:] == pytest.approx(numbers(expected[45:50]), abs=0.1)
     assert set(sent(started(plant), live[50:60])["status"]) == {"ok"}
 
 
 def test_over_http_every_row_gets_an_answer_or_a_reason(plant, live):
     follower = Follower(plant.workspace, ["lab"], shadow=False)
-    follower.desks = {"lab": started(plant)}
+    follower.endpoints = {"lab": started(plant)}
     client, rows = TestClient(build_app(follower, None), base_url="http://localhost"), as_records(live[:50])
     rows[10]["time"] = "soon"
     rows[30]["time"] = rows[20]["time"]

@@ -17,7 +17,7 @@ from softgauge.kinds import KINDS
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def stored(request, tmp_path):
-    with tarfile.open(Path(__file__).parent / f"formats/{request.param}.tar.xz") as archive:
+    with tarfile.open(Path(__file__).parents[1] / f"formats/{request.param}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path
 

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 
 from common import SINTER_SENSOR
 
-CHECKOUT = Path(__file__).parents[1]
+CHECKOUT = Path(__file__).parents[2]
 
 
 def test_a_new_workspace_has_three_sensors_and_nothing_in_service(plant):

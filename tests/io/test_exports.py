@@ -8,15 +8,15 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from plant import SHARED, needs_real_data
-from softgauge.core.sensor import Layout
+from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
 from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
 
-OPEN = Layout(inputs=(), open_ended=True)
-TWO = Layout(inputs=("flow", "top_temp"))
+OPEN = Schema(inputs=(), open_ended=True)
+TWO = Schema(inputs=("flow", "top_temp"))
 CLEAN = pd.DataFrame(
     {
         "time": pd.to_datetime(["2026-03-17 13:58", "2026-03-17 13:59"], utc=True).as_unit("us"),
@@ -28,11 +28,11 @@ CLEAN = pd.DataFrame(
 
 @pytest.fixture
 def read(tmp_path):
-    def parse(content, layout=TWO, name="export.csv", **source):
+    def parse(content, schema=TWO, name="export.csv", **source):
         if content is not None:
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        reader = Reader(layout, Source(**source))
-        table = merge(reader.file(tmp_path / name), layout)
+        reader = Reader(schema, Source(**source))
+        table = merge(reader.file(tmp_path / name), schema)
         parse.account = reader.account
         return table
 
@@ -112,7 +112,7 @@ def test_wincc_settles_its_own_dates_and_every_line_is_accounted_for(read):
         "Belt\\flow;10/11/2025 0:01:57;311;0;45971001354,1667",
         "$RT_OFF$;10/11/2025 0:02:00;0;2;45971001388,8889",
     ]
-    table = read("\n".join([*lines, "$RT_COUNT$;4;;;"]), Layout(inputs=("flow",)))
+    table = read("\n".join([*lines, "$RT_COUNT$;4;;;"]), Schema(inputs=("flow",)))
     assert table["time"][0] == pd.Timestamp("2025-11-10 00:00:57Z")
     np.testing.assert_array_equal(table[["flow", "~stopped"]], [[351.2, np.nan], [np.nan, np.nan], [np.nan, 1]])
     assert (read.account.rows_kept, read.account.lines_set_aside()["line"].tolist()) == (2, [5, 6])
@@ -151,13 +151,13 @@ def test_what_is_ambiguous_or_cut_short_is_refused_and_a_setting_settles_it(read
 
 
 def test_truck_numbers_stay_seven_digits_of_text(read):
-    layout = Layout(
-        inputs=("x",), optional=("truck",), text=("truck",), digits=build_kind({"kind": "loading"}).layout.digits
+    schema = Schema(
+        inputs=("x",), optional=("truck",), text=("truck",), digits=build_kind({"kind": "loading"}).schema.digits
     )
     rows = [f"2026-03-1{day},{truck},1" for day, truck in enumerate(["0622220", "622220", "622220.0", '"0622220  "'])]
-    assert read("\n".join(["time,truck,x", *rows]), layout)["truck"].tolist() == ["0622220"] * 4
+    assert read("\n".join(["time,truck,x", *rows]), schema)["truck"].tolist() == ["0622220"] * 4
     with pytest.raises(Refused, match=r"line 6.*scientific notation"):
-        read("\n".join(["time,truck,x", *rows, "2026-03-20,6.22E+05,1"]), layout)
+        read("\n".join(["time,truck,x", *rows, "2026-03-20,6.22E+05,1"]), schema)
 
 
 @needs_real_data

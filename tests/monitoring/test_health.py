@@ -10,7 +10,7 @@ import softgauge
 from common import as_records
 from plant import Plant
 from softgauge.monitoring.health import check
-from softgauge.server.endpoint import Desk
+from softgauge.server.endpoint import Endpoint
 from softgauge.server.metrics import Metrics
 
 TRAINED, WEEK = 3200, 168
@@ -49,10 +49,10 @@ def kinds(health):
     return {finding.kind for finding in health.findings}
 
 
-def desk_of(lab):
-    desk = Desk(lab.workspace, "lab", Metrics())
-    desk.seat("champion", softgauge.load("lab", lab.root))
-    return desk
+def endpoint_of(lab):
+    endpoint = Endpoint(lab.workspace, "lab", Metrics())
+    endpoint.load("champion", softgauge.load("lab", lab.root))
+    return endpoint
 
 
 def test_it_is_unknown_until_inputs_and_errors_can_be_judged(lab, rows):
@@ -89,13 +89,13 @@ def test_a_silent_lab_is_reported_and_drift_without_labels_asks_for_no_retrainin
 def test_a_stop_is_neither_a_dead_input_nor_a_silent_lab(lab, rows):
     lab.edit("lab", prefix='running = { column = "y_cause_1", above = -9 }')
     rows.loc[2 * WEEK :, [*INPUTS, "y"]] = [-10.0, 0.0, 0.0, np.nan]
-    desk_of(lab).step(as_records(rows[: 4 * WEEK]))
+    endpoint_of(lab).step(as_records(rows[: 4 * WEEK]))
     assert after(lab, rows[: 4 * WEEK]).summary == "healthy"
 
 
 def test_errors_are_those_of_the_answers_served_and_a_clients_fault_asks_for_no_retraining(lab, rows):
     sent = rows.drop(columns="y").assign(y_cause_1=rows["y_cause_1"] * 0.1)
-    served = pd.DataFrame(desk_of(lab).step(as_records(sent)))[rows["y"].notna()]
+    served = pd.DataFrame(endpoint_of(lab).step(as_records(sent)))[rows["y"].notna()]
     truth, health = rows["y"].dropna(), after(lab, rows)
     assert health.rmse == pytest.approx(((served["prediction"] - truth) ** 2).mean() ** 0.5)
     assert health.within_interval == pytest.approx(truth.between(served["lower"], served["upper"]).mean())
@@ -106,9 +106,9 @@ def test_errors_are_those_of_the_answers_served_and_a_clients_fault_asks_for_no_
 
 
 def test_rows_and_labels_that_came_only_by_step_are_judged(lab, rows):
-    desk = desk_of(lab)
-    desk.step(as_records(rows.drop(columns="y")))
-    desk.step(as_records(rows[["time"]].assign(y=rows["y"] * 2).dropna()))
+    endpoint = endpoint_of(lab)
+    endpoint.step(as_records(rows.drop(columns="y")))
+    endpoint.step(as_records(rows[["time"]].assign(y=rows["y"] * 2).dropna()))
     health = check(lab.workspace, "lab")
     assert (health.new_rows, health.served_rows, health.served[0].no_estimate) == (len(rows), len(rows) // 8, 0)
     assert "error" in kinds(health)
@@ -116,12 +116,12 @@ def test_rows_and_labels_that_came_only_by_step_are_judged(lab, rows):
 
 
 def test_answers_of_predict_are_judged_where_only_the_lab_is_ingested(lab, rows):
-    desk = desk_of(lab)
-    desk.predict(as_records(rows[: 4 * WEEK].drop(columns="y")))
+    endpoint = endpoint_of(lab)
+    endpoint.predict(as_records(rows[: 4 * WEEK].drop(columns="y")))
     health = after(lab, rows[: 4 * WEEK][["time", "y"]].dropna())
     assert (health.summary, health.served_rows) == ("unknown", 4 * WEEK // 8)
     assert pd.Timestamp(health.newest_row) < rows["time"][0]
-    desk.predict(as_records(rows[4 * WEEK : 5 * WEEK].drop(columns="y").assign(y_cause_2=-9999)))
+    endpoint.predict(as_records(rows[4 * WEEK : 5 * WEEK].drop(columns="y").assign(y_cause_2=-9999)))
     assert "no-estimate" in kinds(check(lab.workspace, "lab"))
 
 

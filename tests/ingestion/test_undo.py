@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from test_cluster import cluster, needs_services, stores  # noqa: F401  Two are fixtures.
 
 from softgauge.data import partitions, snapshots
 from softgauge.kinds.sensor_files import read_sensor
-from test_cluster import cluster, needs_services, stores  # noqa: F401  Two are fixtures.
 
 SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\n'
 
@@ -26,8 +26,8 @@ def lab(plant):
 
 
 def stored(plant, sensor="lab"):
-    layout = read_sensor(plant.workspace, sensor).kind.layout
-    return partitions.load(partitions.partitions(plant.workspace, sensor), layout)
+    schema = read_sensor(plant.workspace, sensor).kind.schema
+    return partitions.load(partitions.partitions(plant.workspace, sensor), schema)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -133,12 +133,12 @@ def test_a_withdrawn_row_is_no_longer_the_newest(plant):
     plant.ingest("loading", wagons)
     plant.run("ingest", "loading", "--withdraw", wagons["time"][49].isoformat(), "--whole-row", "--reason", "test run")
     assert plant.ingest("loading", wagons)["rows_new"] == 0
-    files, layout = (
+    files, schema = (
         partitions.partitions(plant.workspace, "loading"),
-        read_sensor(plant.workspace, "loading").kind.layout,
+        read_sensor(plant.workspace, "loading").kind.schema,
     )
     assert partitions.newest_time(files) == wagons["time"][48]
-    assert partitions.load_latest(files, layout, 2)["time"].tolist() == wagons["time"][47:49].tolist()
+    assert partitions.load_latest(files, schema, 2)["time"].tolist() == wagons["time"][47:49].tolist()
     assert plant.run("ingest", "loading", plant.save(wagons), "--force")["rows_new"] == 1
 
 

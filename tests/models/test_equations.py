@@ -87,10 +87,10 @@ def test_attention_follows_equations_11_to_17():
 def test_dsted_sees_the_true_future_only_when_taught():
     network, window = Dsted(DstedConfig(inputs=3)).eval(), torch.rand(2, 40, 3)
     network.head.weight.normal_()
-    alone, taught = network(window), network(window, torch.rand(2, 3))
+    alone, train_rows = network(window), network(window, torch.rand(2, 3))
     assert alone.shape == (2, 3)
-    assert_allclose(alone[:, 0], taught[:, 0])
-    assert not np.allclose(alone[:, 1:], taught[:, 1:])
+    assert_allclose(alone[:, 0], train_rows[:, 0])
+    assert not np.allclose(alone[:, 1:], train_rows[:, 1:])
     assert_allclose(network(window, alone), alone, atol=1e-6)
 
 
@@ -177,7 +177,7 @@ def test_residual_block_follows_equations_4_and_5():
     block, x = with_statistics(ResidualBlock(2, 4, 2, SctcnConfig(10))), torch.randn(2, 9)
     first, norm_1, _, second, norm_2, _ = block.branch
     branch = np.maximum(norm(norm_2, causal(second, np.maximum(norm(norm_1, causal(first, x.numpy())), 0))), 0)
-    assert_allclose(block(x.T[:, None])[:, 0].T, causal(block.shortcut, x.numpy()) + branch, atol=1e-5)
+    assert_allclose(block(x.T[:, None])[:, 0].T, causal(block.fast_path, x.numpy()) + branch, atol=1e-5)
 
 
 def test_transposed_block_follows_equations_7_to_9():

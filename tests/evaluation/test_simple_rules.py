@@ -13,8 +13,13 @@ QUICK = {"candidates": ["ridge"], "trials": 1}
 
 
 def rules_of(settings, **simulation):
-    kind, rows, labels, material = prepared(settings, **simulation)
-    return dict(simple_rules(kind, rows, labels, material.split)), rows, labels, material.split.holdout(rows, labels)
+    kind, rows, labels, training_data = prepared(settings, **simulation)
+    return (
+        dict(simple_rules(kind, rows, labels, training_data.split)),
+        rows,
+        labels,
+        training_data.split.holdout(rows, labels),
+    )
 
 
 def test_each_rule_uses_the_labels_whose_delay_is_over_and_no_others():

@@ -21,9 +21,9 @@ def test_a_version_carries_what_it_was_built_from(contested):
     assert (version.tags["verdict"], version.tags["simulated"], version.tags["labels"]) == ("pass", "true", "reference")
     assert float(version.tags["rmse_challenger"]) < float(version.tags["rmse_champion"])
     with registry.artifact(2, "brief.json") as file:
-        brief = json.loads(file.read_text())
-    assert brief["suite"] == json.loads(contested.workspace.suite_file("loading").read_text())
-    assert (brief["settings"]["kind"], brief["code_version"]) == ("loading", version.tags["code_version"])
+        spec = json.loads(file.read_text())
+    assert spec["suite"] == json.loads(contested.workspace.suite_file("loading").read_text())
+    assert (spec["settings"]["kind"], spec["code_version"]) == ("loading", version.tags["code_version"])
     experiment = registry.client.get_run(version.run_id).info.experiment_id
     trials = registry.client.search_runs([experiment], f"tags.`mlflow.parentRunId` = '{version.run_id}'")
     assert len(trials) == 4

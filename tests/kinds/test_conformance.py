@@ -15,10 +15,10 @@ from softgauge.data.screening import screen
 from softgauge.inference import storage
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import KINDS, build_kind
-from softgauge.tuning.fitting import Material, Plan
+from softgauge.tuning.fitting import Plan, TrainingData
 from softgauge.tuning.folds import Recency
 from softgauge.tuning.scheduler import Effort, tune
-from softgauge.tuning.studies import Logbook
+from softgauge.tuning.studies import StudyStorage
 from softgauge.tuning.workers import Workers
 
 CASES = [
@@ -57,12 +57,12 @@ def test_holdout_rows_change_no_fitted_value(plant, name, tmp_path):
     bundle, split = trained(plant, name)
     frame, other = export(plant), export(plant, seed=5)
     held = frame["time"] >= pd.Timestamp(split.holdout_from, tz="UTC")
-    readings = frame.columns.drop(bundle.kind.layout.row_name)
+    readings = frame.columns.drop(bundle.kind.schema.row_name)
     frame.loc[held, readings] = other.loc[held, readings]
     assert held.mean() > 0.1
     assert not frame.equals(export(plant))
     kind, rows, labels, _ = prepared(PLANTS[plant][0], frame)
-    again = fit(kind, Material.of(kind, rows, labels, split), name)
+    again = fit(kind, TrainingData.of(kind, rows, labels, split), name)
     assert files_of(again, tmp_path / "again") == files_of(bundle, tmp_path / "first")
 
 
@@ -84,11 +84,13 @@ def test_order_and_extra_columns_change_nothing(plant, name):
 
 @pytest.mark.parametrize("plant", PLANTS)
 def test_a_seed_repeats_under_trials(plant, tmp_path):
-    material = prepared(PLANTS[plant][0], export(plant))[3]
+    training_data = prepared(PLANTS[plant][0], export(plant))[3]
 
     def search(seed, folder):
-        effort, here = Effort(math.inf, 6), Workers.here(material)
-        winner, trials = tune(["ridge", "kernel"], material, effort, seed, Logbook.in_folder(tmp_path, folder), here)
+        effort, here = Effort(math.inf, 6), Workers.here(training_data)
+        winner, trials = tune(
+            ["ridge", "kernel"], training_data, effort, seed, StudyStorage.in_folder(tmp_path, folder), here
+        )
         return winner, [trial.model_dump(exclude={"seconds", "elapsed"}) for trial in trials]
 
     first = search(7, "a")
@@ -98,14 +100,14 @@ def test_a_seed_repeats_under_trials(plant, tmp_path):
 
 @pytest.mark.parametrize("plant", PLANTS)
 def test_no_label_reaches_into_the_next_part(plant):
-    _, rows, labels, material = prepared(PLANTS[plant][0], export(plant))
-    held = material.split.holdout(rows, labels)
+    _, rows, labels, training_data = prepared(PLANTS[plant][0], export(plant))
+    held = training_data.split.holdout(rows, labels)
     for rolling in (True, False):
-        folds = material.folds(Plan(Recency(), 0, 3, rolling))
+        folds = training_data.folds(Plan(Recency(), 0, 3, rolling))
         assert len(folds) == 3
         for fold in folds:
-            taught, checked = material.training(fold, 0).taught, fold.validation
-            before, after = taught[taught < checked[0]], taught[taught >= checked[0]]
+            train_rows, checked = training_data.training(fold, 0).train_rows, fold.validation
+            before, after = train_rows[train_rows < checked[0]], train_rows[train_rows >= checked[0]]
             assert not (rolling and len(after))
             for earlier, later in pairwise(part for part in (before, checked, after, held) if len(part)):
                 assert labels.known_at[earlier].max() < rows.time[later].min()
