@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP_INSTALL := $(if $(shell command -v uv),uv pip install --python $(BIN)/python --compile-bytecode,$(BIN)/python -m pip install)
 export PYTHON
 
-.PHONY: install demo test lint installs
+.PHONY: install demo test check lint installs
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+check: lint
+	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
 
 installs:
 	tests/installs.sh

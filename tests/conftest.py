@@ -12,19 +12,25 @@ for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "SOFTGAUGE_WORKSPACE", "S
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
+from machines import cluster, stores  # noqa: E402, F401  They are fixtures.
 from plant import Plant  # noqa: E402
 from softgauge.core.privacy import TELEMETRY_OFF  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# Each worker takes whole files. These go first, longest first, so that neither is left with a long one at the end.
-LONGEST = ["flow", "cluster", "conformance", "faults", "up", "own_sensors", "streams", "retraining", "serve"]
+# `make check` leaves these files out. Each worker takes whole files, so they go first, the longest first.
+SLOW = ["flow", "cluster", "conformance", "faults", "up", "own_sensors", "streams", "retraining", "serve"]
+SLOW += ["monitoring", "tool_traps", "approval", "upkeep", "btp", "tuning", "replay", "influxdb", "secrets"]
 
 
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
 def pytest_collection_modifyitems(items):
-    places = {f"test_{name}": place for place, name in enumerate(LONGEST)}
+    places = {f"test_{name}": place for place, name in enumerate(SLOW)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+    for item in items:
+        if item.path.stem in places or "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture

@@ -12,9 +12,9 @@ import pandas as pd
 import psutil
 import pytest
 
+from softgauge import Sensor
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
-from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli import main
 
@@ -81,16 +81,8 @@ class Plant:
         return pd.read_parquet(file)
 
     def retrain(self, sensor, candidates=("ridge",), trials=4, **search):
-        """The flow's own line with its tasks called directly, which saves each test Prefect's start."""
-        from softgauge.pipeline.job import Job, Result
-        from softgauge.pipeline.preparing import snapshot
-        from softgauge_flows.line import run_steps
-
-        spec = snapshot(self.root, sensor, {"trials": trials, "workers": 1, **search}, [*candidates])
-        if isinstance(spec, Result):
-            return spec
-        with scratch(self.workspace) as folder:
-            return run_steps(lambda step, *arguments: step(*arguments), Job.at(folder), spec)
+        """Through the Python API, which saves each test Prefect's start."""
+        return Sensor(self.workspace, sensor).retrain(candidates=candidates, trials=trials, **{"workers": 1, **search})
 
     def registry(self, sensor):
         return Registry(self.workspace, sensor)

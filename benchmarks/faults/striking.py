@@ -18,7 +18,7 @@ import psutil
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        "softgauge_flows.cli.decisions",
+        "softgauge.registry.approval",
         "softgauge.pipeline.registering",
         "softgauge.pipeline.learning",
         "softgauge.pipeline.report.plots",

@@ -7,6 +7,7 @@ from pathlib import Path
 from softgauge.core.settings import Schedule
 from softgauge.errors import Refused
 from softgauge.kinds.sensor_files import read_sensor_file
+from softgauge.maintenance.scaffold import CRON_REMEDY, check_cron_fields
 from softgauge.storage.workspace import WorkspaceStorage
 
 
@@ -17,9 +18,8 @@ def check_schedule(workspace: WorkspaceStorage, file: Path) -> None:
     from prefect._vendor.croniter.croniter import croniter
     from prefect.client.schemas.schedules import CronSchedule
 
-    wrong, remedy = f"{file}: schedule.cron {line!r}", "Write minute, hour, day, month and weekday, like '0 3 * * *'."
-    if len(line.split()) > 5:
-        raise Refused(f"{wrong} has more than five fields, and Prefect would read the sixth as seconds.", remedy)
+    check_cron_fields(file, line)
+    wrong, remedy = f"{file}: schedule.cron {line!r}", CRON_REMEDY
     try:
         CronSchedule(cron=line)
     except ValueError:

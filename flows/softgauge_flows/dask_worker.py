@@ -20,6 +20,7 @@ from softgauge.data import dvc_store
 from softgauge.errors import Fault
 from softgauge.pipeline import preparing
 from softgauge.pipeline.job import Job, Result, RunSpec, code_version, digest, training_data_in
+from softgauge.pipeline.running import Abandoned
 from softgauge.storage.files import written_whole
 from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
@@ -27,8 +28,8 @@ from softgauge.tuning.fitting import Attempt, TrainingData
 from softgauge.tuning.split import Split
 from softgauge.tuning.workers import Workers, suit_to_fitting
 from softgauge_flows.embedded import drain
-from softgauge_flows.line import Abandoned, contend
 from softgauge_flows.runtime import Tasks, log_to_prefect
+from softgauge_flows.sensor_run import contend
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.dask_plugin import Quiet
 from softgauge_flows.dask_worker import Delivery, Order, line, require_code, send_records
-from softgauge_flows.line import failure
 from softgauge_flows.runtime import RECORDING_SECONDS, Tasks, as_task
+from softgauge_flows.sensor_run import failure
 
 log = logging.getLogger("softgauge")
 

@@ -6,12 +6,12 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
+from softgauge import Sensor
 from softgauge.core.settings import duration
 from softgauge.errors import Fault
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.monitoring.cooldown import is_due
 from softgauge.monitoring.findings import Health, Trouble
-from softgauge.monitoring.health import check
 from softgauge.pipeline.report import render
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
@@ -44,7 +44,7 @@ def monitor(sensors: list[str] | None = None, workspace: str | None = None) -> S
 
 def examine(workspace: str, sensor: str) -> Health:
     root = WorkspaceStorage.find(workspace)
-    health = check(root, sensor)
+    health = Sensor(root, sensor).monitor()
     cool_down = duration(read_sensor(root, sensor).settings.monitor.cool_down)
     for notice, kinds in _NOTICES.items():
         findings = [finding for finding in health.findings if finding.kind in kinds]

@@ -6,9 +6,8 @@ from typing import Any
 from prefect import State, flow
 from prefect.states import Completed, Failed
 
+from softgauge import Workspace
 from softgauge.errors import Fault
-from softgauge.registry.approval import carry_out_requests
-from softgauge.registry.ledger import open_ledger
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.notices import for_each_sensor, on_crash
 from softgauge_flows.runtime import recorded_tasks
@@ -33,9 +32,7 @@ def promote(sensors: list[str] | None = None, workspace: str | None = None) -> S
 
 
 def decide(workspace: str, sensor: str) -> list[dict[str, Any]]:
-    with open_ledger(WorkspaceStorage.find(workspace), sensor) as ledger:
-        events = carry_out_requests(ledger)
-        for event in events:
-            log.info("%s: version %s %s, by %s. %s", sensor, event.version, event.action, event.by, event.warning)
-        ledger.champion  # noqa: B018  Raises if it has vanished.
+    events = Workspace(workspace)[sensor].promote()
+    for event in events:
+        log.info("%s: version %s %s, by %s. %s", sensor, event.version, event.action, event.by, event.warning)
     return [{"sensor": sensor, **event.summary()} for event in events]

@@ -1,16 +1,11 @@
 """Compares retraining policies on a sensor's stored history. It leaves the registry alone."""
 
 import base64
-from pathlib import Path
 from typing import Any
 
 from prefect import flow
 
-from softgauge.core.settings import duration
-from softgauge.io.readers.times import read_time
-from softgauge.io.writing import write_table
-from softgauge.pipeline import replay_summary
-from softgauge.pipeline.replay import walk
+from softgauge import Workspace
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.runtime import recorded_tasks, show
 
@@ -42,11 +37,8 @@ def compare(
     candidates: list[str],
     output: str | None,
 ) -> dict[str, dict[str, Any]]:
-    root = WorkspaceStorage.find(workspace)
-    walked = walk(root, sensor, read_time(start), duration(every), search, candidates)
-    if output:
-        write_table(replay_summary.predictions(walked), Path(output))
-    replay_summary.plot(walked, root.replay_plot(sensor))
-    picture = base64.b64encode(root.replay_plot(sensor).read_bytes()).decode()
+    plant = Workspace(workspace)
+    scores = plant[sensor].replay(start, every=every, output=output, candidates=candidates, **search)
+    picture = base64.b64encode(plant.storage.replay_plot(sensor).read_bytes()).decode()
     show(sensor, "replay", f"![Each policy's error over time](data:image/png;base64,{picture})")
-    return replay_summary.scores(walked)
+    return scores

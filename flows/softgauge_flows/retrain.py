@@ -14,9 +14,9 @@ from softgauge.pipeline.job import Result, RunSpec
 from softgauge.pipeline.preparing import snapshot
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
-from softgauge_flows.line import contend, failure
 from softgauge_flows.notices import Notice, notify, on_crash
 from softgauge_flows.runtime import Tasks, link_to_mlflow, named_for_sensors, recorded_tasks
+from softgauge_flows.sensor_run import contend, failure
 
 log = logging.getLogger("softgauge")
 
@@ -58,7 +58,7 @@ def retrain(
         scheduler = root.cluster and root.cluster.scheduler
         ending = _on_dask(tasks, root, scheduler, names, begin) if scheduler else _in_turn(tasks, root, names, begin)
         results = sorted(map(_announced, ending), key=lambda result: names.index(result.sensor))
-    if any(result.exit_status for result in results):
+    if not all(result.is_complete for result in results):
         return Failed(message=_outcomes(results), data=RetrainingFailed(results))
     return Completed(message=_outcomes(results) or "No sensor has data yet.", data=results)
 

@@ -8,8 +8,8 @@ from itertools import count
 
 import pandas as pd
 import pytest
-from test_undo import SENSOR, hours, stored
 
+from lab import SENSOR, hours, stored
 from softgauge.ingestion import inbox
 from softgauge.kinds.sensor_files import read_sensor
 

@@ -6,28 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
-from test_cluster import cluster, needs_services, stores  # noqa: F401  Two are fixtures.
 
+from lab import SENSOR, hours, stored
+from machines import needs_services
 from softgauge.data import partitions, snapshots
 from softgauge.kinds.sensor_files import read_sensor
-
-SENSOR = 'kind = "estimate"\nperiod = "1h"\ntarget = "y"\n'
-
-
-def hours(count, start="2026-03-01"):
-    values = np.arange(count, dtype=float)
-    return pd.DataFrame({"time": pd.date_range(start, periods=count, freq="h", tz="UTC"), "y": values, "u": -values})
 
 
 @pytest.fixture
 def lab(plant):
     plant.add("lab", SENSOR)
     return plant
-
-
-def stored(plant, sensor="lab"):
-    schema = read_sensor(plant.workspace, sensor).kind.schema
-    return partitions.load(partitions.partitions(plant.workspace, sensor), schema)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -85,7 +74,7 @@ def test_an_undo_that_was_cut_off_is_finished_and_takes_back_no_second_ingest(la
 
 
 @needs_services
-def test_another_machine_of_a_cluster_undoes_an_ingest_for_all(cluster):  # noqa: F811
+def test_another_machine_of_a_cluster_undoes_an_ingest_for_all(cluster):
     ours, theirs = cluster.machine("ours"), cluster.machine("theirs")
     rows = ours.simulate("loading", rows=30)
     ours.ingest("loading", rows[:20])

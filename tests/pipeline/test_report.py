@@ -12,6 +12,9 @@ def test_the_report_is_one_offline_page_with_everything_an_approver_needs(contes
     assert page == (contested.workspace.reports / "loading-2.html").read_text()
     for part in ("Passed", "Champion (version 1)", "flow × time", "wagon total", "Residuals", "Which inputs", "Tuning"):
         assert part in page
+    tags = registry.version(2).tags
+    for role in ("challenger", "champion", "naive"):
+        assert f"{float(tags[f'rmse_{role}']):.4g}" in page
     assert re.findall(r'(?:src|href)="(.{22})', page) == ["data:image/png;base64,"] * 3
     assert "below that of the champion" in registry.version(2).description
 

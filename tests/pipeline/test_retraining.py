@@ -109,7 +109,7 @@ def test_a_bundle_that_does_not_load_in_a_fresh_process_never_wins(plant, monkey
         train(folder)
         next((folder / "bundle").glob("*.txt")).write_text("")
 
-    monkeypatch.setattr("softgauge_flows.line.train", train_then_lose_a_file)
+    monkeypatch.setattr("softgauge.pipeline.running.train", train_then_lose_a_file)
     plant.feed("loading", rows=4000)
     result = plant.retrain("loading", ["lightgbm"], trials=1)
     assert result.outcome == "kept"

@@ -99,7 +99,7 @@ def test_a_run_that_fails_after_registering_registers_nothing_when_repeated(cont
     (blocked := contested.root / "a file").touch()
     with monkeypatch.context() as patch:  # the copy of the report is the only step after the version is registered
         patch.setattr(WorkspaceStorage, "report", lambda *_: blocked / "report.html")
-        with pytest.raises(OSError, match=blocked.name):
+        with pytest.raises(softgauge.Fault, match=blocked.name):
             contested.retrain("loading", seed=1, trials=1)
     assert list(contested.registry("loading").versions()) == [1, 2, 3]
     assert contested.retrain("loading", seed=1, trials=1).outcome == "no_new_data"

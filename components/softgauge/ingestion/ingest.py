@@ -3,8 +3,8 @@
 import hashlib
 import shlex
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
@@ -34,6 +34,7 @@ class Arrival:
     unattended: bool = False  # by the inbox or a scheduled pull
     force: bool = False  # store every value as it is
     pulled_from: str | None = None  # the server, which then stands in for the file's name
+    called: Mapping[Path, str] = field(default_factory=dict)  # files that only carry a table from memory
     newer: Collection[Path] = ()  # files that were read earlier, and whose values still win
     unchanged: bool = False  # it has been read as it is, and is read again for columns that the sensor has gained
 
@@ -61,6 +62,17 @@ class Ingested(BaseModel):
     empty_measurements: list[str] = []  # of InfluxDB
     simulated: bool = False
     data_version: str | None = None  # None in a dry run
+
+    def headline(self) -> str:
+        return (
+            f"{self.sensor}: read {self.rows_read:,} rows, kept {self.rows_kept:,} "
+            f"({self.rows_new:,} new, {self.rows_changed:,} changed), set aside {self.rows_set_aside:,}."
+        )
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.headline(), *self.remarks()])
+
+    __repr__ = __str__
 
     def remarks(self) -> list[str]:
         """What a person should hear of, also when nobody ran the command."""
@@ -168,6 +180,8 @@ class _Reading:
         arrival, journal, draft, zone = self._arrival, self._journal, self._draft, self._source.timezone
         kind, schema = self._sensor.kind, self._sensor.kind.schema
         name, shown = arrival.pulled_from or name_of(self._workspace, file), arrival.pulled_from or str(file)
+        if file in arrival.called:  # the digest keeps another table from passing for this one read again
+            name, shown = f"{arrival.called[file]} {digest[:8]}", arrival.called[file]
         newer = {name_of(self._workspace, each) for each in arrival.newer}
         precedence = Precedence(journal, name, digest, zone, arrival.unattended, newer)
         earlier, first_part = [*journal.stored, *draft.written()], len(draft)

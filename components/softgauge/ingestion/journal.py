@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
@@ -89,6 +89,20 @@ class Entry:
     @property
     def exports(self) -> list[Export]:
         return self.record.exports if self.record else []
+
+    def summary(self) -> dict[str, Any]:
+        unknown = dict.fromkeys(["at", "by", "rows_new", "rows_changed", "values_changed"]) | {"action": "ingest"}
+        spans = [part.span for part in self.parts]
+        undo = self.undone_by and read_record(self.undone_by).model_dump(mode="json", include={"at", "by", "reason"})
+        return {
+            "number": self.number,
+            "files": [export.name for export in self.exports],
+            **(self.record.model_dump(mode="json", exclude={"exports"}) if self.record else unknown),
+            "first": min(first for first, _ in spans).isoformat() if spans else None,
+            "last": max(last for _, last in spans).isoformat() if spans else None,
+            "ignored_columns": list(dict.fromkeys(name for export in self.exports for name in export.ignored_columns)),
+            "undone": undo,
+        }
 
     def parts_from(self, is_wanted: Callable[[Export], bool]) -> list[Partition]:
         return [part for export in filter(is_wanted, self.exports) for part in self.parts[slice(*export.parts)]]

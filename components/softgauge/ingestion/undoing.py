@@ -22,6 +22,9 @@ class Undone:
     unsure: list[int]  # later ingests from before the journal, which did not note the rows that they repeated
     data_version: str | None  # None in a dry run
 
+    def __repr__(self) -> str:
+        return f"Took back ingest {self.entry.number}." + " It was a dry run." * (self.data_version is None)
+
 
 @dataclass(frozen=True)
 class Withdrawn:

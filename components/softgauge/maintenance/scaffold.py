@@ -16,6 +16,7 @@ from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import GENERATED, WORK_POOL, WorkspaceStorage
 
 STARTERS = Path(__file__).parent / "starters"
+CRON_REMEDY = "Write minute, hour, day, month and weekday, like '0 3 * * *'."
 
 _NEW_DEPLOYMENTS = """\
 # Prefect deployments. `softgauge add` writes each sensor's, and keeps whatever else you put here.
@@ -60,6 +61,14 @@ def add(workspace: WorkspaceStorage, file: Path) -> SensorConfig:
             draft.write_bytes(content)
     workspace.inbox(sensor.name).mkdir(parents=True, exist_ok=True)
     return sensor
+
+
+def check_cron_fields(file: Path, line: str) -> None:
+    if len(line.split()) > 5:
+        raise Refused(
+            f"{file}: schedule.cron {line!r} has more than five fields, and Prefect would read the sixth as seconds.",
+            CRON_REMEDY,
+        )
 
 
 def _is_unused_starter(workspace: WorkspaceStorage, name: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 import softgauge
 from softgauge.core.rows import Rows
@@ -40,7 +40,21 @@ class Result(BaseModel):
     naive_rule: str | None = None  # the simple rule that did best, and has the scores of `naive`
     report: str | None = None
     warnings: list[str] = []  # from validation
-    exit_status: int = 0
+    is_fault: bool = Field(default=False, exclude=True)  # it failed for another cause than a wrong input
+
+    @property
+    def is_complete(self) -> bool:
+        return self.outcome not in {"data_refused", "failed"}
+
+    def __str__(self) -> str:
+        scores = ", ".join(f"{role} {found.rmse:.4g}" for role, found in self.scores.items() if found.rmse is not None)
+        headline = f"{self.sensor}: {self.outcome}" + f", version {self.version} ({self.candidate})" * bool(
+            self.version
+        )
+        lines = [*[f"RMSE: {scores}"] * bool(scores), *self.reasons, *(f"Warning: {each}" for each in self.warnings)]
+        return "\n  ".join([headline, *lines, *[f"Report: {self.report}"] * bool(self.report)])
+
+    __repr__ = __str__
 
 
 class RunSpec(BaseModel):

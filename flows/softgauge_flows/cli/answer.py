@@ -3,10 +3,9 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from softgauge.errors import Refused
+import softgauge
 
 if TYPE_CHECKING:
     from softgauge.storage.workspace import WorkspaceStorage
@@ -20,18 +19,16 @@ class Answer:
     is_error: bool = False
 
 
-def check_output(workspace: WorkspaceStorage, file: Path) -> None:
-    from softgauge.io.writing import check_destination
+def plant_of(arguments: Namespace) -> softgauge.Workspace:
+    return softgauge.Workspace(getattr(arguments, "workspace", None))
 
-    check_destination(file)
-    if file.resolve().is_relative_to(workspace.data.resolve()):
-        raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")
+
+def sensor_of(arguments: Namespace) -> softgauge.Sensor:
+    return plant_of(arguments)[arguments.sensor]
 
 
 def workspace_of(arguments: Namespace) -> WorkspaceStorage:
-    from softgauge.storage.workspace import WorkspaceStorage
-
-    return WorkspaceStorage.find(getattr(arguments, "workspace", None))
+    return plant_of(arguments).storage
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

@@ -2,30 +2,21 @@
 
 import json
 from argparse import Namespace
+from dataclasses import asdict
 from typing import Any
 
-from softgauge.core.failures import explained
-from softgauge.data import partitions
-from softgauge.inference import answer_log
-from softgauge.ingestion import inbox
-from softgauge.io.readers.times import read_time
-from softgauge.kinds.sensor_files import read_sensor
-from softgauge.registry import approval
-from softgauge.registry import audit as auditing
-from softgauge.registry.approval import Decider
-from softgauge.registry.ledger import open_ledger
+from softgauge import Workspace
 from softgauge.registry.records import Event
-from softgauge.storage.workspace import WorkspaceStorage
-from softgauge_flows.cli.answer import Answer, table, workspace_of
+from softgauge_flows.cli.answer import Answer, plant_of, sensor_of, table
 
 
 def status(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    return status_of(workspace, arguments.sensors or workspace.sensors())
+    plant = plant_of(arguments)
+    return status_of(plant, arguments.sensors or [*plant])
 
 
-def status_of(workspace: WorkspaceStorage, sensors: list[str]) -> Answer:
-    standings = {sensor: _standing(workspace, sensor) for sensor in sensors}
+def status_of(plant: Workspace, sensors: list[str]) -> Answer:
+    standings = {sensor: asdict(plant[sensor].status()) for sensor in sensors}
     rows, notes = [], []
     for sensor, found in standings.items():
         last = found["last_contest"]
@@ -37,45 +28,25 @@ def status_of(workspace: WorkspaceStorage, sensors: list[str]) -> Answer:
             notes.append(f"{sensor}: version {last['version']}: {' '.join(last['reasons'])}")
         if version := found["challenger"]:
             notes.append(
-                f"{sensor}: read {workspace.report(sensor, version)}, then `softgauge approve {sensor} {version}`."
+                f"{sensor}: read {plant.storage.report(sensor, version)}, then `softgauge approve {sensor} {version}`."
             )
     text = table(["sensor", "data", "champion", "model", "holdout RMSE", "challenger", "last contest"], rows)
     return Answer(standings, "\n".join([text, *([""] if notes else []), *notes]))
 
 
-def _standing(workspace: WorkspaceStorage, sensor: str) -> dict[str, Any]:
-    with open_ledger(workspace, sensor) as ledger:
-        found = auditing.standing(ledger)
-    try:
-        read_sensor(workspace, sensor)
-        if found["champion"]:
-            ledger.registry.require_same_quantity(found["champion"])
-        if found["challenger"]:
-            ledger.registry.report(found["challenger"])
-    except Exception as error:  # with the storage down, it can still say what serves
-        found["problems"].append(str(explained(error, workspace.root) or error))
-    found["problems"] += inbox.refusals(workspace, sensor)
-    files = partitions.partitions(workspace, sensor)
-    absent = "none here" if workspace.cluster else "none"  # a machine pulls rows only when it needs them
-    return found | {"data": "simulated" if partitions.is_simulated(files) else "plant" if files else absent}
-
-
 def approve(arguments: Namespace) -> Answer:
-    with open_ledger(workspace_of(arguments), arguments.sensor) as ledger:
-        who = Decider.at_keyboard(arguments.by)
-        event = approval.approve(ledger, arguments.version, who, arguments.reason, arguments.force)
+    sensor = sensor_of(arguments)
+    event = sensor.approve(arguments.version, reason=arguments.reason, by=arguments.by, force=arguments.force)
     return _decided(arguments, event, f"version {arguments.version} is {'now' if event else 'already'} the champion")
 
 
 def reject(arguments: Namespace) -> Answer:
-    with open_ledger(workspace_of(arguments), arguments.sensor) as ledger:
-        event = approval.reject(ledger, arguments.version, Decider.at_keyboard(arguments.by), arguments.reason)
+    event = sensor_of(arguments).reject(arguments.version, reason=arguments.reason, by=arguments.by)
     return _decided(arguments, event, f"version {arguments.version} is {'now' if event else 'already'} rejected")
 
 
 def rollback(arguments: Namespace) -> Answer:
-    with open_ledger(workspace_of(arguments), arguments.sensor) as ledger:
-        event = approval.rollback(ledger, Decider.at_keyboard(arguments.by), arguments.reason, arguments.to)
+    event = sensor_of(arguments).rollback(arguments.to, reason=arguments.reason, by=arguments.by)
     target = f"version {event.champion}" if event.champion else "having no champion"
     return _decided(arguments, event, f"rolled back from version {event.version} to {target}")
 
@@ -89,18 +60,16 @@ def _decided(arguments: Namespace, event: Event | None, outcome: str) -> Answer:
 
 
 def audit(arguments: Namespace) -> Answer:
-    time = read_time(arguments.at) if arguments.at else None
-    with open_ledger(workspace_of(arguments), arguments.sensor) as ledger:
-        if time is None:
-            return _history(auditing.events(ledger))
-        served = auditing.served_at(ledger, time.to_pydatetime())
+    if not arguments.at:
+        return _history(sensor_of(arguments).audit())
+    served = sensor_of(arguments).served_at(arguments.at)
     if served["version"] is None:
         text = f"{arguments.sensor} had no champion at {served['at']}."
     else:
         shown = {
             name.replace("_", " "): value
             for name, value in served.items()
-            if value and name not in {"sensor", "certain"}
+            if value and name not in {"sensor", "certain", "last_answer"}
         }
         text = table(["sensor", arguments.sensor], list(shown.items()))
     doubt = (
@@ -108,9 +77,9 @@ def audit(arguments: Namespace) -> Answer:
         if served["certain"]
         else "\nThe alias was then moved by hand, at an unknown time that may be earlier than this."
     )
-    if last := answer_log.last_before(workspace_of(arguments), arguments.sensor, time.to_pydatetime()):
+    if last := served["last_answer"]:
         doubt += f"\nThe last answer that `serve` had given by then: {json.dumps(last)}"
-    return Answer(served | {"last_answer": last}, text + doubt)
+    return Answer(served, text + doubt)
 
 
 def _history(events: list[dict[str, Any]]) -> Answer:

@@ -3,27 +3,20 @@
 import logging
 import shlex
 import sys
-import tempfile
 from argparse import Namespace
-from dataclasses import replace
 from pathlib import Path
 from shutil import which
+from typing import Any
 
-import pandas as pd
-
-from softgauge.core.sensor import Simulation
+from softgauge import Sensor
 from softgauge.data import partitions
-from softgauge.data.simulating import simulated_table
 from softgauge.errors import Refused
-from softgauge.ingestion.ingest import ingest
-from softgauge.io.writing import write_table
-from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry.approval import Decider, approve
 from softgauge.registry.ledger import open_ledger
 from softgauge.storage.workspace import WorkspaceStorage
-from softgauge_flows.cli.answer import Answer, workspace_of
+from softgauge_flows.cli.answer import Answer, plant_of, workspace_of
 from softgauge_flows.cli.decisions import status_of
-from softgauge_flows.cli.training import run_retraining, summarise
+from softgauge_flows.cli.training import exit_status, run_retraining, summarise
 from softgauge_flows.embedded import prefect_api
 
 log = logging.getLogger("softgauge")
@@ -31,9 +24,9 @@ log = logging.getLogger("softgauge")
 SENSORS = ["btp", "loading", "stockline"]
 BUDGET = 10.0
 _OWN_WORKSPACE = "Make it a workspace of its own with `softgauge init DIR`."
-ROUNDS = {
-    "Round 1 of 2: three new plants": Simulation(0, 1, pd.Timestamp("2026-01-01", tz="UTC"), faults=0.005),
-    "Round 2 of 2: the plants have drifted": Simulation(0, 2, pd.Timestamp("2026-01-08", tz="UTC"), 1.0, 0.005),
+ROUNDS: dict[str, dict[str, Any]] = {
+    "Round 1 of 2: three new plants": {"seed": 1, "start": "2026-01-01", "faults": 0.005},
+    "Round 2 of 2: the plants have drifted": {"seed": 2, "start": "2026-01-08", "drift": 1.0, "faults": 0.005},
 }
 
 
@@ -56,17 +49,15 @@ def demo(arguments: Namespace) -> Answer:
                         )
                     log.info("%s: approved version %d", result.sensor, result.version)
 
-    status = status_of(workspace, SENSORS)
+    status = status_of(plant_of(arguments), SENSORS)
     text = "\n\n".join(
         ["\n== The second contest (simulated data) ==", summarise(rounds[-1]), status.text, _next_steps(workspace)]
     )
     data = {
-        "rounds": [
-            [result.model_dump(mode="json", exclude={"exit_status"}) for result in results] for results in rounds
-        ],
+        "rounds": [[result.model_dump(mode="json") for result in results] for results in rounds],
         "status": status.data,
     }
-    return Answer(data, text, max(result.exit_status for results in rounds for result in results))
+    return Answer(data, text, exit_status([result for results in rounds for result in results]))
 
 
 def _claim(workspace: WorkspaceStorage) -> None:
@@ -84,12 +75,9 @@ def _claim(workspace: WorkspaceStorage) -> None:
         workspace.demo_marker.touch()
 
 
-def _feed(workspace: WorkspaceStorage, name: str, plant: Simulation) -> None:
-    sensor = read_sensor(workspace, name)
-    rows = simulated_table(sensor.kind, replace(plant, rows=sensor.kind.simulated_rows))
-    with tempfile.TemporaryDirectory() as folder:
-        write_table(rows, export := Path(folder) / "export.parquet")
-        done = ingest(workspace, sensor, [export])
+def _feed(workspace: WorkspaceStorage, name: str, plant: dict[str, Any]) -> None:
+    sensor = Sensor(workspace, name)
+    done = sensor.ingest(sensor.simulate(**plant))
     log.info("%s: simulated %s rows, %s of them new", name, f"{done.rows_read:,}", f"{done.rows_new:,}")
 
 

@@ -1,28 +1,15 @@
 """`softgauge ingest`: adds exports, lists them, and takes them back."""
 
 from argparse import Namespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from softgauge.data import snapshots
+from softgauge import Sensor
 from softgauge.errors import Refused, name_some
-from softgauge.ingestion import undoing
-from softgauge.ingestion.influxdb import pull
-from softgauge.ingestion.ingest import Arrival
-from softgauge.ingestion.ingest import ingest as add_exports
-from softgauge.ingestion.journal import Entry, Journal, read_record
-from softgauge.ingestion.sent_labels import store_sent_labels
-from softgauge.io.readers.times import read_time
-from softgauge.kinds.sensor_files import read_sensor
-from softgauge_flows.cli.answer import Answer, table, workspace_of
-
-if TYPE_CHECKING:
-    from softgauge.core.sensor import SensorConfig
-    from softgauge.storage.workspace import WorkspaceStorage
+from softgauge_flows.cli.answer import Answer, sensor_of, table
 
 
 def ingest(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    sensor = read_sensor(workspace, arguments.sensor)
+    sensor = sensor_of(arguments)
     undoes = arguments.undo is not None
     if arguments.files and (arguments.list or undoes or arguments.withdraw or arguments.since):
         raise Refused("--list, --undo, --withdraw and --since take no file.", "Run the two commands one by one.")
@@ -31,9 +18,7 @@ def ingest(arguments: Namespace) -> Answer:
     if arguments.reason and not (undoes or arguments.withdraw):
         raise Refused("--reason goes with --withdraw or --undo.")
     act = _list if arguments.list else _undo if undoes else _withdraw if arguments.withdraw else _add
-    if act in {_add, _withdraw} and not arguments.dry_run:
-        store_sent_labels(workspace, sensor)
-    return act(workspace, sensor, arguments)
+    return act(sensor, arguments)
 
 
 def gap_lines(gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
@@ -45,18 +30,10 @@ def gap_lines(gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
     ]
 
 
-def _add(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
-    arrival = Arrival(force=arguments.force)
-    if arguments.files:
-        done = add_exports(workspace, sensor, arguments.files, arguments.dry_run, arrival=arrival)
-    elif sensor.settings.influxdb:
-        since = read_time(arguments.since, sensor.settings.source.timezone) if arguments.since else None
-        done = pull(workspace, sensor, arguments.dry_run, since, arrival)
-    else:
-        raise Refused(f"Name the files to ingest: {sensor.name} has no [influxdb] table to pull from.")
+def _add(sensor: Sensor, arguments: Namespace) -> Answer:
+    done = sensor.ingest(*arguments.files, dry_run=arguments.dry_run, force=arguments.force, since=arguments.since)
     lines = [
-        f"{done.sensor}: read {done.rows_read:,} rows, kept {done.rows_kept:,} "
-        f"({done.rows_new:,} new, {done.rows_changed:,} changed), set aside {done.rows_set_aside:,}.",
+        done.headline(),
         *(f"  {row['file']}, line {row['line']}: {row['reason']}" for row in done.set_aside[:5]),
         *([f"  Listed in {done.set_aside_file}"] if done.set_aside_file else []),
         *(f"  {remark}" for remark in done.remarks()),
@@ -66,9 +43,9 @@ def _add(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace
     return Answer(done.model_dump(mode="json"), "\n".join(lines))
 
 
-def _undo(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
-    done = undoing.undo(workspace, sensor, arguments.undo or None, arguments.reason, arguments.dry_run)
-    entry = _described(done.entry)
+def _undo(sensor: Sensor, arguments: Namespace) -> Answer:
+    done = sensor.undo(arguments.undo or None, reason=arguments.reason, dry_run=arguments.dry_run)
+    entry = done.entry.summary()
     lines = [f"{sensor.name}: took back ingest {done.entry.number} ({_subject(entry)})."]
     if done.also_given_by:
         lines.append(f"  Values that later ingests gave too stay in the table: see {name_some(done.also_given_by)}.")
@@ -82,12 +59,9 @@ def _undo(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespac
     return Answer(data | {"data_version": done.data_version}, "\n".join([*lines, _closing(done.data_version)]))
 
 
-def _withdraw(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Namespace) -> Answer:
-    times = [read_time(time, sensor.settings.source.timezone) for time in arguments.withdraw]
-    columns = None if arguments.whole_row else arguments.column or sensor.kind.schema.labels[:1]
-    if columns is not None and not columns:
-        raise Refused(f"{sensor.name} stores no labels.", "Say what to withdraw with --column or --whole-row.")
-    done = undoing.withdraw(workspace, sensor, times, columns, arguments.reason, arguments.dry_run)
+def _withdraw(sensor: Sensor, arguments: Namespace) -> Answer:
+    what = {"columns": arguments.column or (), "whole_row": arguments.whole_row}
+    done = sensor.withdraw(*arguments.withdraw, reason=arguments.reason, dry_run=arguments.dry_run, **what)
     lines = [
         f"{sensor.name}: withdrew {done.record.values_changed:,} values.",
         *(f"  {each.time:%F %T} UTC  {each.column}: {each.old}" for each in done.record.changes),
@@ -98,9 +72,8 @@ def _withdraw(workspace: WorkspaceStorage, sensor: SensorConfig, arguments: Name
     return Answer(data, "\n".join(lines))
 
 
-def _list(workspace: WorkspaceStorage, sensor: SensorConfig, _: Namespace) -> Answer:
-    snapshots.catch_up(workspace)
-    entries = [_described(entry) for entry in Journal(workspace, sensor.name).entries]
+def _list(sensor: Sensor, _: Namespace) -> Answer:
+    entries = sensor.ingests()
     header = ["N", "when (UTC)", "by", "what", "new rows", "changed values", "notes"]
     rows = [
         [
@@ -115,21 +88,6 @@ def _list(workspace: WorkspaceStorage, sensor: SensorConfig, _: Namespace) -> An
         for entry in entries
     ]
     return Answer(entries, table(header, rows) if rows else f"{sensor.name} has no ingests yet.")
-
-
-def _described(entry: Entry) -> dict[str, Any]:
-    unknown = dict.fromkeys(["at", "by", "rows_new", "rows_changed", "values_changed"]) | {"action": "ingest"}
-    spans = [part.span for part in entry.parts]
-    undo = entry.undone_by and read_record(entry.undone_by).model_dump(mode="json", include={"at", "by", "reason"})
-    return {
-        "number": entry.number,
-        "files": [export.name for export in entry.exports],
-        **(entry.record.model_dump(mode="json", exclude={"exports"}) if entry.record else unknown),
-        "first": min(first for first, _ in spans).isoformat() if spans else None,
-        "last": max(last for _, last in spans).isoformat() if spans else None,
-        "ignored_columns": list(dict.fromkeys(name for export in entry.exports for name in export.ignored_columns)),
-        "undone": undo,
-    }
 
 
 def _subject(entry: dict[str, Any]) -> str:

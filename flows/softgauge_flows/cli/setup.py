@@ -5,18 +5,15 @@ import tomllib
 from argparse import Namespace
 from typing import Any
 
+import softgauge
 from softgauge.errors import Refused
-from softgauge.ingestion import drafting
-from softgauge.kinds import build_kind
-from softgauge.kinds.sensor_files import read_sensor_file
-from softgauge.maintenance import orphans, scaffold
-from softgauge_flows.cli.answer import Answer, workspace_of
+from softgauge_flows.cli.answer import Answer, plant_of
 from softgauge_flows.cron import check_schedule
 
 
 def init(arguments: Namespace) -> Answer:
-    workspace = scaffold.init(arguments.folder)
-    sensors = workspace.sensors()
+    workspace = softgauge.init(arguments.folder)
+    sensors = [*workspace]
     text = (
         f"Made a workspace in {workspace.root}, with the sensors {', '.join(sensors)}.\n"
         f"Next: cd {shlex.quote(str(arguments.folder))}, fit sensors/ to the plant, and ingest an export."
@@ -32,9 +29,8 @@ def draft(arguments: Namespace) -> Answer:
             values.setdefault("columns", {})[key.removeprefix("columns.")] = value
         else:
             values[key] = value.split(",") if key in {"good", "missing"} else value
-    source = build_kind({"kind": "btp", "source": values}).settings.source
     try:
-        text = drafting.draft(arguments.kind, arguments.export, source, arguments.target)
+        text = softgauge.draft(arguments.kind, arguments.export, target=arguments.target, source=values)
     except Refused as refusal:
         hint = " To `draft`, give it as --source KEY=VALUE, or --source columns.OURS=THEIRS." * (
             "[source" in refusal.remedy
@@ -44,21 +40,13 @@ def draft(arguments: Namespace) -> Answer:
 
 
 def add(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    sensor = read_sensor_file(arguments.file)
-    check_schedule(workspace, arguments.file)
-    target, suite = workspace.sensor_file(sensor.name), workspace.suite_file(sensor.name)
-    warnings = orphans.conflicts(workspace, sensor)
-    if warnings and not target.exists():
-        raise Refused(
-            f"The name {sensor.name!r} still has an earlier sensor's data or models. {' '.join(warnings)}",
-            f"Choose another name. To take them over all the same, copy the file to {target} and add that.",
-        )
-    scaffold.add(workspace, arguments.file)
+    plant, name = plant_of(arguments), arguments.file.stem
+    check_schedule(plant.storage, arguments.file)
+    added, kind = plant.add_file(arguments.file), plant[name].config.settings.kind
     lines = [
-        f"Added the {sensor.settings.kind} sensor {sensor.name}. Its limits are in {suite}.",
-        *(f"Warning: {warning}" for warning in warnings),
-        f"Next: softgauge ingest {sensor.name} FILE",
+        f"Added the {kind} sensor {name}. Its limits are in {added.suite}.",
+        *(f"Warning: {warning}" for warning in added.warnings),
+        f"Next: softgauge ingest {name} FILE",
     ]
-    data = {"sensor": sensor.name, "kind": sensor.settings.kind, "suite": str(suite), "warnings": warnings}
+    data = {"sensor": name, "kind": kind, "suite": str(added.suite), "warnings": added.warnings}
     return Answer(data, "\n".join(lines))

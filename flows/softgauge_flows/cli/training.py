@@ -3,14 +3,13 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any, cast
 
-from softgauge.core.settings import positive_duration
+from softgauge import Sensor
 from softgauge.data import snapshots
-from softgauge.errors import Refused, suggest
+from softgauge.errors import Fault, Refused, suggest
 from softgauge.ingestion.inbox import has_data
-from softgauge.io.readers.times import read_time
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.storage.workspace import WorkspaceStorage
-from softgauge_flows.cli.answer import Answer, check_output, table, workspace_of
+from softgauge_flows.cli.answer import Answer, sensor_of, table, workspace_of
 from softgauge_flows.embedded import prefect_api
 
 if TYPE_CHECKING:
@@ -25,11 +24,16 @@ def retrain(arguments: Namespace) -> Answer:
     search = {"budget": arguments.budget, "trials": arguments.trials, "seed": arguments.seed}
     with prefect_api(workspace):
         results = run_retraining(workspace, sensors, candidates=arguments.candidate, **search)
-    statuses = {result.exit_status for result in results}
-    data = [result.model_dump(mode="json", exclude={"exit_status"}) for result in results]
+    data = [result.model_dump(mode="json") for result in results]
     waiting = [f"softgauge approve {r.sensor} {r.version}" for r in results if r.outcome == "challenger"]
     next_steps = "\n\nRead the report, then:\n  " + "\n  ".join(waiting) if waiting else ""
-    return Answer(data, "\n" + summarise(results) + next_steps, 1 if 1 in statuses else max(statuses))
+    return Answer(data, "\n" + summarise(results) + next_steps, exit_status(results))
+
+
+def exit_status(results: list[Result]) -> int:
+    if any(result.is_fault for result in results):
+        return Fault.exit_status
+    return 0 if all(result.is_complete for result in results) else Refused.exit_status
 
 
 def run_retraining(workspace: WorkspaceStorage, sensors: list[str], **search: Any) -> list[Result]:
@@ -59,9 +63,7 @@ def _sensors_to_retrain(workspace: WorkspaceStorage, named: list[str], candidate
     """Refuse a mistyped request at once, before Prefect starts."""
     snapshots.catch_up(workspace)
     for sensor in named:
-        workspace.require(sensor)
-        if not has_data(workspace, sensor):
-            raise Refused(f"{sensor} has no data yet.", f"Add some with `softgauge ingest {sensor} FILE`.")
+        Sensor(workspace, sensor).require_data()
     sensors = named or [sensor for sensor in workspace.sensors() if has_data(workspace, sensor)]
     if not sensors:
         raise Refused("No sensor has data yet.", "Add some with `softgauge ingest SENSOR FILE`.")
@@ -118,13 +120,7 @@ def _served(served: Served) -> str:
 def replay(arguments: Namespace) -> Answer:
     workspace, output = workspace_of(arguments), arguments.output
     (sensor,) = _sensors_to_retrain(workspace, [arguments.sensor], arguments.candidate)
-    read_time(arguments.start)
-    try:
-        positive_duration(arguments.every)
-    except ValueError as error:
-        raise Refused(f"--every: {error}.") from None
-    if output:
-        check_output(workspace, output)
+    Sensor(workspace, sensor).check_replay(arguments.start, arguments.every, output)
     search = {
         "budget": arguments.budget,
         "trials": arguments.trials,
@@ -145,10 +141,7 @@ def replay(arguments: Namespace) -> Answer:
 
 
 def reproduce(arguments: Namespace) -> Answer:
-    from softgauge.pipeline.reproducing import reproduce as train_again
-    from softgauge.registry.versions import Registry
-
-    found = train_again(Registry(workspace_of(arguments), arguments.sensor), arguments.version)
+    found = sensor_of(arguments).reproduce(arguments.version)
     scores = table(["recorded RMSE", "reproduced RMSE"], [[found["recorded_rmse"], found["reproduced_rmse"]]])
     verdict = "The scores agree." if found["agree"] else "The scores do not agree."
     caveat = "" if found["same_code"] else " softgauge's code has changed since that version was trained."

@@ -1,0 +1,104 @@
+"""What every call of the API shares: its errors, its progress, and how it takes tables and times."""
+
+import logging
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Concatenate, Protocol
+
+from softgauge.core.failures import explained
+from softgauge.errors import Refused
+from softgauge.storage.workspace import WorkspaceStorage
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Table = pd.DataFrame | str | Path
+type Time = datetime | str
+
+
+class _InWorkspace(Protocol):
+    storage: WorkspaceStorage
+
+
+def own_errors[Owner: _InWorkspace, **P, R](
+    method: Callable[Concatenate[Owner, P], R],
+) -> Callable[Concatenate[Owner, P], R]:
+    """A full disk, or a tool's server that is down, becomes a Fault that names the cause."""
+
+    @wraps(method)
+    def call(owner: Owner, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        try:
+            return method(owner, *arguments, **keywords)
+        except Exception as error:
+            known = explained(error, owner.storage.root)
+            if known is None or known is error:
+                raise
+            raise known from error
+
+    return call
+
+
+@contextmanager
+def showing_progress(wanted: bool) -> Iterator[None]:
+    """On stderr, for the length of a call. A program that has set up logging gets it there instead."""
+    logger = logging.getLogger("softgauge")
+    if not wanted or logger.hasHandlers():
+        yield
+        return
+    handler, level = logging.StreamHandler(sys.stderr), logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def as_files(tables: Sequence[Table]) -> Iterator[tuple[list[Path], dict[Path, str]]]:
+    """A DataFrame takes the same way in as any export. Yields the files, and what to call those that we wrote."""
+    import pandas as pd
+
+    files, called = [], {}
+    with tempfile.TemporaryDirectory() as folder:
+        for number, table in enumerate(tables):
+            if isinstance(table, pd.DataFrame):
+                _plain(table).to_parquet(file := Path(folder, f"{number}.parquet"), index=False)
+                called[file] = "the DataFrame"
+            elif isinstance(table, str | Path):
+                file = Path(table).expanduser()
+            else:
+                raise Refused(f"Give a DataFrame or a file's path, not this {type(table).__name__}.")
+            files.append(file)
+        yield files, called
+
+
+def instant(time: Time, zone: str = "UTC") -> pd.Timestamp:
+    from softgauge.io.readers.times import read_time
+
+    return read_time(time if isinstance(time, str) else time.isoformat(), zone)
+
+
+def check_output(storage: WorkspaceStorage, file: Path) -> None:
+    from softgauge.io.writing import check_destination
+
+    check_destination(file)
+    if file.resolve().is_relative_to(storage.data.resolve()):
+        raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")
+
+
+def _plain(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.index.dtype.kind == "M" and not frame.index.name:
+        frame = frame.rename_axis("time")
+    if any(frame.index.names):
+        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+    frame = frame.rename(columns=str)
+    if frame.columns.has_duplicates:
+        raise Refused(f"The DataFrame has more than one column named {frame.columns[frame.columns.duplicated()][0]}.")
+    return frame.astype({name: "str" for name, dtype in frame.dtypes.items() if dtype == "object"})

@@ -1,0 +1,49 @@
+"""What the API returns, where no part below has a result of its own."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Records(list[dict[str, Any]]):
+    """A list of entries that prints as a table."""
+
+    def frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self)
+
+    def __repr__(self) -> str:
+        return repr(self.frame()) if self else "No entries."
+
+
+@dataclass(frozen=True)
+class Status:
+    champion: int | None
+    challenger: int | None  # a version that passed the gate, and waits for approval
+    candidate: str | None  # this and the next three are the champion's
+    rmse: float | None
+    labels: str | None
+    simulated: bool | None
+    last_contest: dict[str, Any] | None
+    problems: list[str]
+    data: str  # plant, simulated, none, or in a cluster "none here"
+
+
+@dataclass(frozen=True)
+class Added:
+    suite: Path
+    warnings: list[str]  # what is stored under the sensor's name, and is of another quantity
+
+
+@dataclass(frozen=True)
+class ScoredFile:
+    file: Path
+    version: int | None
+    status: dict[str, int]  # rows, by status
+    set_aside: dict[str, int]  # rows, by reason
+    gaps: dict[str, int] = field(repr=False)  # cells that held no usable number, by column
+    gap_causes: dict[str, int] = field(repr=False)

@@ -1,0 +1,128 @@
+"""A sensor, with its verbs that train and judge."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from softgauge.api.calls import Time, check_output, instant, own_errors, showing_progress
+from softgauge.api.versions import SensorVersions
+from softgauge.errors import Refused
+
+if TYPE_CHECKING:
+    from softgauge.monitoring.findings import Health
+    from softgauge.pipeline.job import Result
+
+log = logging.getLogger(__name__)
+
+
+class Sensor(SensorVersions):
+    """One sensor of a workspace. Get it as `plant["nox"]`, or from `plant.add`."""
+
+    def __repr__(self) -> str:
+        return f"<Sensor {self.name!r} in {self.storage.root}>"
+
+    @own_errors
+    def require_data(self) -> None:
+        from softgauge.data.snapshots import catch_up
+        from softgauge.ingestion.inbox import has_data
+
+        catch_up(self.storage)
+        if not has_data(self.storage, self.name):
+            raise Refused(f"{self.name} has no data yet.", f"Add some with `softgauge ingest {self.name} FILE`.")
+
+    @own_errors
+    def collect(self, on_refusal: Callable[[str], None] = log.warning) -> None:
+        """Ingest what is new in the inbox and in InfluxDB. A refused file holds up no other."""
+        from softgauge.ingestion.collecting import collect
+
+        collect(self.storage, self.config, on_refusal)
+
+    @own_errors
+    def retrain(
+        self,
+        *,
+        budget: float | None = None,
+        trials: int | None = None,
+        candidates: Sequence[str] = (),
+        seed: int | None = None,
+        workers: int | None = None,
+        progress: bool = True,
+    ) -> Result:
+        """Collect, validate, label, tune and train on this machine, and hold the result against the champion.
+
+        `budget` is in seconds. What is not given comes from the sensor file's [search] table.
+        """
+        from softgauge.pipeline.job import Result
+        from softgauge.pipeline.preparing import snapshot
+        from softgauge.pipeline.running import opened_job, run_to_verdict
+
+        self.require_data()
+        search = {"budget": budget, "trials": trials, "seed": seed, "workers": workers}
+        with showing_progress(progress), opened_job(self.storage, self.name) as job:
+            refusals: list[str] = []
+            self.collect(refusals.append)
+            spec = snapshot(self.storage.root, self.name, search, _names(candidates))
+            result = spec if isinstance(spec, Result) else run_to_verdict(job, spec)
+        return result.model_copy(update={"warnings": [*refusals, *result.warnings]})
+
+    @own_errors
+    def monitor(self) -> Health:
+        """Judge the champion's answers, inputs and labels. It sends no notice, and starts no retraining."""
+        from softgauge.monitoring.health import check
+
+        return check(self.storage, self.name)
+
+    @own_errors
+    def replay(
+        self,
+        start: Time,
+        *,
+        every: str = "30d",
+        output: str | Path | None = None,
+        budget: float | None = None,
+        trials: int | None = None,
+        candidates: Sequence[str] = (),
+        seed: int | None = None,
+        progress: bool = True,
+    ) -> dict[str, dict[str, Any]]:
+        """Each retraining policy's MAE, RMSE and promotions on the stored history. The plot is left in reports/."""
+        from softgauge.core.settings import duration
+        from softgauge.io.writing import write_table
+        from softgauge.pipeline import replay_summary
+        from softgauge.pipeline.replay import walk
+
+        self.check_replay(start, every, output)
+        search = {"budget": budget, "trials": trials, "seed": seed}
+        with showing_progress(progress):
+            walked = walk(self.storage, self.name, instant(start), duration(every), search, _names(candidates))
+        if output:
+            write_table(replay_summary.predictions(walked), Path(output))
+        replay_summary.plot(walked, self.storage.replay_plot(self.name))
+        return replay_summary.scores(walked)
+
+    def check_replay(self, start: Time, every: str, output: str | Path | None) -> None:
+        """Refuses at once what `replay` would."""
+        from softgauge.core.settings import positive_duration
+
+        self.require_data()
+        instant(start)
+        try:
+            positive_duration(every)
+        except ValueError as error:
+            raise Refused(f"--every: {error}.") from None
+        if output:
+            check_output(self.storage, Path(output))
+
+    @own_errors
+    def reproduce(self, version: int, *, progress: bool = True) -> dict[str, Any]:
+        """Train a version again from its record. `agree` says whether the holdout RMSE is within 1 % of the first."""
+        from softgauge.pipeline.reproducing import reproduce
+        from softgauge.registry.versions import Registry
+
+        with showing_progress(progress):
+            return reproduce(Registry(self.storage, self.name), version)
+
+
+def _names(candidates: Sequence[str]) -> list[str]:
+    return [candidates] if isinstance(candidates, str) else [*candidates]

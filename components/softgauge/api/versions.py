@@ -1,0 +1,166 @@
+"""A sensor's verbs that decide on its versions, and score with them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from softgauge.api.calls import Table, Time, as_files, check_output, instant, own_errors
+from softgauge.api.results import Records, ScoredFile, Status
+from softgauge.api.rows import SensorRows
+from softgauge.core.failures import explained
+from softgauge.errors import Refused
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from softgauge.inference.predictor import Predictor
+    from softgauge.io.readers.reading import Reader
+    from softgauge.registry.ledger import Ledger
+    from softgauge.registry.records import Event
+
+
+class SensorVersions(SensorRows):
+    @own_errors
+    def status(self) -> Status:
+        """What serves, what waits for approval, and what is wrong."""
+        from softgauge.data import partitions
+        from softgauge.ingestion import inbox
+        from softgauge.registry.audit import standing
+
+        with self._ledger() as ledger:
+            found = standing(ledger)
+        try:
+            self.config  # noqa: B018  Raises for a wrong sensor file.
+            if found["champion"]:
+                ledger.registry.require_same_quantity(found["champion"])
+            if found["challenger"]:
+                ledger.registry.report(found["challenger"])
+        except Exception as error:  # with the storage down, it can still say what serves
+            found["problems"].append(str(explained(error, self.storage.root) or error))
+        found["problems"] += inbox.refusals(self.storage, self.name)
+        files = partitions.partitions(self.storage, self.name)
+        absent = "none here" if self.storage.cluster else "none"  # a machine pulls rows only when it needs them
+        return Status(**found, data="simulated" if partitions.is_simulated(files) else "plant" if files else absent)
+
+    @own_errors
+    def approve(
+        self, version: int | None, *, reason: str = "", by: str | None = None, force: bool = False
+    ) -> Event | None:
+        """Put a version in service. Returns None if it already is. `by` names who decided, if not the system user."""
+        from softgauge.registry.approval import Decider, approve
+
+        if version is None:  # a retraining's, where it registered none
+            raise Refused("There is no version to approve.", "The retraining's `outcome` and `reasons` say why.")
+        with self._ledger() as ledger:
+            return approve(ledger, version, Decider.at_keyboard(by), reason, force)
+
+    @own_errors
+    def reject(self, version: int, *, reason: str = "", by: str | None = None) -> Event | None:
+        """Turn a version down for good. Returns None if it already is."""
+        from softgauge.registry.approval import Decider, reject
+
+        with self._ledger() as ledger:
+            return reject(ledger, version, Decider.at_keyboard(by), reason)
+
+    @own_errors
+    def rollback(self, to: int | None = None, *, reason: str = "", by: str | None = None) -> Event:
+        """Return to the previous champion, or `to` an earlier one."""
+        from softgauge.registry.approval import Decider, rollback
+
+        with self._ledger() as ledger:
+            return rollback(ledger, Decider.at_keyboard(by), reason, to)
+
+    @own_errors
+    def promote(self) -> list[Event]:
+        """Carry out the approvals and rejections that were set as tags in the MLflow UI."""
+        from softgauge.registry.approval import carry_out_requests
+
+        with self._ledger() as ledger:
+            events = carry_out_requests(ledger)
+            ledger.champion  # noqa: B018  Raises if it has vanished.
+        return events
+
+    @own_errors
+    def audit(self) -> Records:
+        """Every contest and decision, oldest first."""
+        from softgauge.registry.audit import events
+
+        with self._ledger() as ledger:
+            return Records(events(ledger))
+
+    @own_errors
+    def served_at(self, time: Time) -> dict[str, Any]:
+        """The version that served then, its approver and data version, and the last answer that `serve` had given."""
+        from softgauge.inference.answer_log import last_before
+        from softgauge.registry.audit import served_at
+
+        moment = instant(time).to_pydatetime()
+        with self._ledger() as ledger:
+            return served_at(ledger, moment) | {"last_answer": last_before(self.storage, self.name, moment)}
+
+    @own_errors
+    def predictor(self, version: int | None = None) -> Predictor:
+        """A version, by default the champion, to score with many times or as a stream."""
+        from softgauge.registry.versions import Registry
+
+        return Registry(self.storage, self.name).predictor(version)
+
+    @own_errors
+    def predict(self, table: Table, *, version: int | None = None) -> pd.DataFrame:
+        """Score a DataFrame or an export. There is one row for each aligned row, with its interval and status."""
+        import pandas as pd
+
+        with as_files([table]) as ((file,), called):
+            predictor, reader, pieces = self._scored(file, called.get(file), version)
+            answers = [*pieces, *(part.frame() for part in predictor._unread(reader.account.lines_set_aside()))]
+        return pd.concat(answers, ignore_index=True)
+
+    @own_errors
+    def predict_file(self, file: str | Path, output: str | Path, *, version: int | None = None) -> ScoredFile:
+        """Score an export of any length into a .csv or .parquet file, in flat memory."""
+        from softgauge.io.writing import write_pieces
+
+        file, output, counts = Path(file), Path(output), Counter[str]()
+        check_output(self.storage, output)
+        if output.resolve() == file.resolve():
+            raise Refused(f"The output would overwrite the input, {file}.")
+        predictor, reader, pieces = self._scored(file, None, version)
+
+        def counted(piece: pd.DataFrame) -> pd.DataFrame:
+            counts.update({str(status): int(count) for status, count in piece["status"].value_counts().items()})
+            return piece
+
+        write_pieces(map(counted, pieces), output)
+        account = reader.account
+        set_aside = dict(Counter(account.lines_set_aside()["reason"]).most_common())
+        gaps, causes = dict(account.gaps), dict(account.words.most_common())
+        return ScoredFile(output, predictor.version, dict(counts), set_aside, gaps, causes)
+
+    def _scored(
+        self, file: Path, called: str | None, version: int | None
+    ) -> tuple[Predictor, Reader, Iterator[pd.DataFrame]]:
+        from softgauge.inference.scoring_files import score_pieces
+        from softgauge.ingestion.ingest_checks import check_units
+        from softgauge.ingestion.journal import Journal
+        from softgauge.io.readers.files import explained as about
+        from softgauge.io.readers.reading import Reader
+
+        # By today's sensor file: the plant's format may have changed since the model was trained.
+        config, predictor = self.config, self.predictor(version)
+        reader = Reader(predictor.schema, config.settings.source)
+
+        def pieces() -> Iterator[pd.DataFrame]:
+            yield from score_pieces(predictor, reader.file(file, called))
+            with about(called or file):
+                check_units(reader, config, Journal(self.storage, self.name))
+            if not reader.account.rows_kept:
+                raise Refused(f"{called or file} has no usable rows.")
+
+        return predictor, reader, pieces()
+
+    def _ledger(self) -> AbstractContextManager[Ledger]:
+        from softgauge.registry.ledger import open_ledger
+
+        return open_ledger(self.storage, self.name)
