@@ -160,7 +160,7 @@ def bar_plot(table, label, file):
     """A panel for each row of `table`, a bar for each column."""
     from matplotlib.figure import Figure
 
-    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), schema="constrained")
+    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), layout="constrained")
     panels = figure.subplots(1, len(table), sharey=True, squeeze=False)[0]
     for panel, (title, row) in zip(panels, table.iterrows(), strict=True):
         colours = ["#0072b2" if name.startswith("softgauge") else "#aaaaaa" for name in row.index]

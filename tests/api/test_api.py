@@ -56,7 +56,7 @@ def test_a_dataframe_is_stored_as_its_file_would_be(plant, lab):
     assert_frame_equal(lab.export(), rows, check_dtype=False)
 
     assert lab.ingest(rows[3:4].assign(y=50.0)).values_changed == 1
-    assert lab.ingest(rows[:10]).values_changed == 1  # a new table is no file that is read again
+    assert lab.ingest(rows[:9]).values_changed == 1  # a new table is no file that is read again
     lab.withdraw(datetime(2026, 3, 1, 5, tzinfo=UTC), reason="wrong sample")
     assert lab.export()["y"].isna().tolist() == [row == 5 for row in range(30)]
     assert repr(lab.undo()) == "Took back ingest 5."

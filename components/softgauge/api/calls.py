@@ -1,5 +1,7 @@
 """What every call of the API shares: its errors, its progress, and how it takes tables and times."""
 
+from __future__ import annotations
+
 import logging
 import sys
 import tempfile

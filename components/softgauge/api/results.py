@@ -1,5 +1,7 @@
 """What the API returns, where no part below has a result of its own."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

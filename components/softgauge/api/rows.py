@@ -1,5 +1,7 @@
 """A sensor's verbs that read and write its rows."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING

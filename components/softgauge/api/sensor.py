@@ -1,5 +1,7 @@
 """A sensor, with its verbs that train and judge."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path

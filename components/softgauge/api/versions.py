@@ -1,5 +1,7 @@
 """A sensor's verbs that decide on its versions, and score with them."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager

@@ -1,5 +1,7 @@
 """A workspace, and the verbs that need no sensor."""
 
+from __future__ import annotations
+
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path

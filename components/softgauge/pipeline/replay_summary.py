@@ -44,7 +44,7 @@ def plot(walked: Walked, file: Path) -> None:
     from matplotlib.dates import ConciseDateFormatter
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 5.5), schema="constrained")
+    figure = Figure(figsize=(10, 5.5), layout="constrained")
     size, bias = figure.subplots(2, sharex=True)
     edges, totals = pd.DatetimeIndex(walked.moments), scores(walked)
     for name, errors in errors_of(walked).items():

@@ -58,7 +58,7 @@ def residuals(holdout: pd.DataFrame, suffix: str, quantity: str) -> str:
 
 
 def tuning(trials: Sequence[TrialRecord], chosen: float) -> str:
-    figure = Figure(figsize=(10, 2.8), schema="constrained")
+    figure = Figure(figsize=(10, 2.8), layout="constrained")
     axes = figure.subplots()
     table = pd.DataFrame(
         {
@@ -88,7 +88,7 @@ def _roles(holdout: pd.DataFrame, suffix: str) -> list[str]:
 
 
 def _two_panels() -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(10, 3.3), schema="constrained")
+    figure = Figure(figsize=(10, 3.3), layout="constrained")
     return figure, list(figure.subplots(1, 2, width_ratios=[7, 3]))
 
 
