@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -113,6 +114,13 @@ def test_other_candidates_or_another_split_of_the_same_rows_start_a_new_search(c
     assert kept_with(contested, 3, "split.json") != kept_with(contested, 4, "split.json")
     for version in (3, 4):
         assert len(trials_of(contested, version)) == len(kept_with(contested, version, "trials.json")) == 1
+
+
+def test_one_process_keeps_a_workspace_and_its_copy_apart(contested, tmp_path):
+    copy = Plant(shutil.copytree(contested.root, tmp_path / "copy"))
+    for plant in (contested, copy):
+        with plant.registry("loading").artifact(1, "report.html") as file:
+            assert file.is_relative_to(plant.root)
 
 
 def test_no_model_asks_the_index_for_softgauge_or_holds_a_uv_projects_files(tmp_path, monkeypatch):

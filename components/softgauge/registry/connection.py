@@ -12,6 +12,8 @@ from typing import Any
 import sqlalchemy
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.store.db.db_types import DATABASE_ENGINES
 
 from softgauge.errors import Fault, Refused
@@ -99,6 +101,11 @@ def unless_missing[T](get: Callable[[], T]) -> T | None:
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return None
         raise
+
+
+def files_of(client: MlflowClient, run_id: str) -> ArtifactRepository:
+    """The client's own methods remember a run's folder by its id alone, and would mix up a workspace and its copy."""
+    return get_artifact_repository(client.get_run(run_id).info.artifact_uri, tracking_uri=client.tracking_uri)
 
 
 def _open(uri: str) -> MlflowClient:

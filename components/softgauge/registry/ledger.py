@@ -148,7 +148,7 @@ class Ledger:
         if event.version not in self.versions:
             return
         if event.contest:  # the number exists only now, and the pyfunc reports it with each prediction
-            self.registry.client.log_text(event.contest.run_id, str(event.version), f"{BUNDLE}/version.txt")
+            self.registry.write_text(event.contest.run_id, f"{BUNDLE}/version.txt", str(event.version))
             return
         # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
         note, decided = event.warning or event.reason, event

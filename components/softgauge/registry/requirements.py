@@ -5,10 +5,8 @@ import re
 from importlib.metadata import distributions
 from typing import Any
 
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
 from softgauge.redaction import without_logins
-from softgauge.registry.connection import unless_missing
+from softgauge.registry.connection import files_of, unless_missing
 from softgauge.registry.versions import MODEL, Registry
 
 _BY_NAME = re.compile(r"^( *- )?softgauge>=\S*\n?", re.MULTILINE)
@@ -29,10 +27,8 @@ def own_requirement() -> list[str]:
 
 def mend(registry: Registry, version: Any) -> None:
     """For a stored model that asks for softgauge by name, or holds the files of the uv project around it."""
-    if (found := unless_missing(lambda: registry.client.get_run(version.run_id))) is None:
+    if (stored := unless_missing(lambda: files_of(registry.client, version.run_id))) is None:
         return
-    run = found.info
-    stored = get_artifact_repository(run.artifact_uri, tracking_uri=registry.client.tracking_uri)
     for path in [file.path for file in stored.list_artifacts(MODEL)]:
         name = path.rpartition("/")[2]
         if name in _UV_FILES:
@@ -42,4 +38,4 @@ def mend(registry: Registry, version: Any) -> None:
                 written = file.read_text(encoding="utf-8")
             text = _BY_NAME.sub(lambda line: "".join(f"{line[1] or ''}{each}\n" for each in own_requirement()), written)
             if text != written:
-                registry.client.log_text(run.run_id, text, path)
+                registry.write_text(version.run_id, path, text)

@@ -9,7 +9,7 @@ from mlflow.entities import Metric, Param
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from softgauge.files import flush
-from softgauge.registry.connection import all_pages, experiment_id
+from softgauge.registry.connection import all_pages, experiment_id, files_of
 from softgauge.registry.versions import Registry
 
 
@@ -55,7 +55,7 @@ class Run:
         self.client.set_terminated(trial, {"complete": "FINISHED", "pruned": "KILLED"}.get(state, "FAILED"))
 
     def log_folder(self, folder: Path) -> None:
-        self.client.log_artifacts(self.id, str(folder))
+        files_of(self.client, self.id).log_artifacts(str(folder))
 
     def flush_files(self) -> None:
         """MLflow leaves them in memory, where a power cut would empty the files of a version that it has recorded."""

@@ -12,7 +12,7 @@ from softgauge.catalog import read_sensor
 from softgauge.errors import Fault, Refused
 from softgauge.files import written_whole
 from softgauge.kinds import build_kind
-from softgauge.registry.connection import all_pages, connect, unless_missing
+from softgauge.registry.connection import all_pages, connect, files_of, unless_missing
 from softgauge.serving import storage
 from softgauge.serving.bundle import MANIFEST
 from softgauge.serving.in_service import InService, require_same_quantity
@@ -70,16 +70,22 @@ class Registry:
     def artifact(self, version: int, path: str) -> Iterator[Path]:
         """One of a version's files or folders, to be read only."""
         self.require(version, path)
-        run_id = self.version(version).run_id
+        files = files_of(self.client, self.version(version).run_id)
         with ExitStack() as held:
             # Local files are read where they are, so that the champion loads on a full disk too.
-            is_local = self.client.get_run(run_id).info.artifact_uri.startswith("file:")
+            is_local = files.artifact_uri.startswith("file:")
             folder = None if is_local else held.enter_context(tempfile.TemporaryDirectory())
-            yield Path(self.client.download_artifacts(run_id, path, folder))
+            yield Path(files.download_artifacts(path, folder))
+
+    def write_text(self, run_id: str, path: str, text: str) -> None:
+        parent, _, name = path.rpartition("/")
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, name)).write_text(text, encoding="utf-8")
+            files_of(self.client, run_id).log_artifact(str(file), parent or None)
 
     def require(self, version: int, path: str) -> None:
         run_id, parent = self.version(version).run_id, path.rpartition("/")[0] or None
-        listed = unless_missing(lambda: self.client.list_artifacts(run_id, parent)) if run_id else None
+        listed = unless_missing(lambda: files_of(self.client, run_id).list_artifacts(parent)) if run_id else None
         if not any(found.path == path for found in listed or ()):
             home = (self.workspace.cluster or self.workspace).artifact_uri.removeprefix("file://")
             where = "" if self.client.tracking_uri.startswith("http") else f" from {home}"

@@ -52,7 +52,7 @@ def _other_model(workspace: Workspace, sensor: Sensor) -> Iterator[str]:
     """The champion, or else the newest version."""
     if not (workspace.cluster or workspace.mlflow_database.exists() or os.environ.get("MLFLOW_TRACKING_URI")):
         return  # which spares making a registry
-    from softgauge.registry.connection import connect, unless_missing
+    from softgauge.registry.connection import connect, files_of, unless_missing
     from softgauge.registry.versions import BUNDLE
     from softgauge.serving.bundle import MANIFEST
     from softgauge.serving.in_service import OtherQuantity, require_same_quantity
@@ -67,7 +67,9 @@ def _other_model(workspace: Workspace, sensor: Sensor) -> Iterator[str]:
         yield f"Version {number} of the registered model {sensor.name} was not made by softgauge."
         return
     with tempfile.TemporaryDirectory() as folder:
-        manifest = Path(client.download_artifacts(version.run_id, f"{BUNDLE}/{MANIFEST}", folder)).read_bytes()
+        manifest = Path(
+            files_of(client, version.run_id).download_artifacts(f"{BUNDLE}/{MANIFEST}", folder)
+        ).read_bytes()
     try:
         require_same_quantity(sensor, build_kind(json.loads(manifest)["settings"]), number)
     except OtherQuantity as refusal:
