@@ -54,7 +54,7 @@ def _other_model(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[
         return  # which spares making a registry
     from softgauge.inference.bundle import MANIFEST
     from softgauge.inference.in_service import OtherQuantity, require_same_quantity
-    from softgauge.registry.connection import connect, unless_missing
+    from softgauge.registry.connection import connect, files_of, unless_missing
     from softgauge.registry.versions import BUNDLE
 
     client = connect(workspace)
@@ -67,7 +67,9 @@ def _other_model(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[
         yield f"Version {number} of the registered model {sensor.name} was not made by softgauge."
         return
     with tempfile.TemporaryDirectory() as folder:
-        manifest = Path(client.download_artifacts(version.run_id, f"{BUNDLE}/{MANIFEST}", folder)).read_bytes()
+        manifest = Path(
+            files_of(client, version.run_id).download_artifacts(f"{BUNDLE}/{MANIFEST}", folder)
+        ).read_bytes()
     try:
         require_same_quantity(sensor, build_kind(json.loads(manifest)["settings"]), number)
     except OtherQuantity as refusal:
