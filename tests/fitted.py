@@ -1,13 +1,6 @@
 """A small simulated plant of every kind, and each candidate fitted to it once."""
 
-from functools import cache
-
-from common import prepared, starter_limits
-from softgauge.core.sensor import Simulation
-from softgauge.kinds import build_kind
-from softgauge.tuning.blending import Finished, blend
-from softgauge.tuning.fitting import Bounds, Member, Plan
-from softgauge.tuning.folds import Recency
+from softgauge.testing import Case, in_memory
 
 SMALL_RADARS = {
     "kind": "stockline",
@@ -27,33 +20,32 @@ PLANTS = {
 BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks need not be good here
 
 
+class Unreferenced(Case):
+    def export(self, seed=0):
+        return super().export(seed).drop(columns=["depth_m", "distorted"])
+
+
+CASES = {
+    plant: (Unreferenced if plant.endswith("derived") else Case)(
+        settings,
+        rows,
+        candidates=["ridge", "cnn-lstm"] if "-" in plant else [],
+        params=BRIEF,
+        # The echo finder rounds differently in a batch of another size, and that can flip one tree's split.
+        tolerances={"lightgbm": 5e-3} if plant == "stockline" else {},
+        name=plant,
+    )
+    for plant, (settings, rows) in PLANTS.items()
+}
+
+
 def export(plant, seed=0):
-    return _simulated(plant, seed).copy()
-
-
-@cache
-def _simulated(plant, seed):
-    settings, rows = PLANTS[plant]
-    frame = build_kind(settings).simulate(Simulation(rows, seed, faults=0.02))
-    return frame.drop(columns=["depth_m", "distorted"]) if plant.endswith("derived") else frame
+    return CASES[plant].export(seed)
 
 
 def fit(kind, training_data, name):
-    if name == "naive":
-        return bundles(kind, training_data, "ridge")[1]
-    return bundles(kind, training_data, name)[0]
+    return in_memory.fit(training_data, "ridge" if name == "naive" else name, BRIEF)[name == "naive"]
 
 
-def bundles(kind, training_data, name):
-    params = {key: BRIEF.get(key, default) for key, default in training_data.candidates[name].defaults.items()}
-    plan = Plan(Recency(), 0, 1, rolling=True)
-    attempt = training_data.try_out(name, params, plan, Bounds())
-    member = Member(candidate=name, params=params, lengths=attempt.lengths)
-    winner = blend(training_data, plan, [Finished(member, attempt.residuals, attempt.corrected, attempt.degraded[0])])
-    return training_data.bundles("test", starter_limits(kind), winner)
-
-
-@cache
 def trained(plant, name):
-    kind, _, _, training_data = prepared(PLANTS[plant][0], export(plant))
-    return fit(kind, training_data, name), training_data.split
+    return CASES[plant].trained(name), CASES[plant].training_data.split

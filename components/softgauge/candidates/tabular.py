@@ -90,8 +90,11 @@ def tabular_candidates(model: type[Regression], features: Describe, space: Space
 
     learners = {"kernel": (_kernel, KERNEL_SPACE), "mlp": (_mlp, MLP_SPACE), "lightgbm": (_trees, TREE_SPACE)}
     return [
-        Candidate("ridge", partial(fit, None), base),
-        *(Candidate(name, partial(fit, refine), {**base, **own}, "ridge") for name, (refine, own) in learners.items()),
+        Candidate("ridge", partial(fit, None), base, model=model),
+        *(
+            Candidate(name, partial(fit, refine), {**base, **own}, "ridge", model=model)
+            for name, (refine, own) in learners.items()
+        ),
     ]
 
 

@@ -101,12 +101,17 @@ class Source(Section):
     columns: dict[str, str] = Field(default_factory=dict)  # our name = their name
 
 
-class InfluxDb(Section):
+class ConnectorSettings(Section):
+    """Each connector adds its own keys."""
+
+    start: Moment | None = None  # of the first pull
+    overlap: Duration = "1d"  # each pull starts this long before the last one's end
+
+
+class InfluxDb(ConnectorSettings):
     url: Annotated[str, AfterValidator(_address_without_login)]
     database: str
     measurements: list[str] = Field(min_length=1)
-    start: Moment | None = None  # of the first pull
-    overlap: Duration = "1d"
 
 
 class Running(Section):
@@ -166,7 +171,8 @@ class Schedule(Section):
     timezone: Zone = "UTC"
 
 
-OPERATIONAL = {"approval", "influxdb", "monitor", "schedule"}  # keys that have no part in what a model learns
+# Keys that have no part in what a model learns.
+OPERATIONAL = {"approval", "connector", "influxdb", "monitor", "schedule"}
 
 
 class Settings(Section):
@@ -174,12 +180,25 @@ class Settings(Section):
     approval: Literal["manual", "auto"] = "manual"
     source: Source = Source()
     influxdb: InfluxDb | None = None
+    connector: dict[str, Any] | None = None  # `type` names a plug-in, which checks the other keys at each pull
     running: Running | None = None
     exclude: list[Excluded] = Field(default_factory=list)
     search: Search = Search()
     gate: Gate = Gate()
     monitor: Monitor = Monitor()
     schedule: Schedule = Schedule()
+
+    @model_validator(mode="after")
+    def _has_one_connector(self) -> Self:
+        if self.connector is not None and not isinstance(self.connector.get("type"), str):
+            raise ValueError("[connector] needs `type`, the name of a plug-in's connector")
+        if self.connector and self.influxdb:
+            raise ValueError("give [influxdb] or [connector], not both")
+        return self
+
+    @property
+    def has_connector(self) -> bool:
+        return bool(self.influxdb or self.connector)
 
     def instant(self, moment: datetime) -> pd.Timestamp:
         return pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.source.timezone)))

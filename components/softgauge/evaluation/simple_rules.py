@@ -21,8 +21,8 @@ def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split)
     """
     values, known_at, noun = np.where(labels.scored, labels.values[:, 0], np.nan), rows.time, "label"
     come_back = True
-    if kind.own_label:
-        values, noun = rows.column(kind.own_label), "value"
+    if kind.measured_column:
+        values, noun = rows.column(kind.measured_column), "value"
     elif kind.label_delay_s is not None and labels.origin != "derived":
         known_at = rows.time + round(kind.label_delay_s * 1e9)
     else:

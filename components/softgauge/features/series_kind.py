@@ -11,11 +11,12 @@ from pydantic import Field, model_validator
 
 from softgauge.core.arrays import Floats, Ints
 from softgauge.core.rows import RUN, SET_ASIDE, Rows, nanoseconds
-from softgauge.core.sensor import STUCK_ROWS, Choice, Kind, Range, Space
+from softgauge.core.sensor import ANY_COLUMNS, STUCK_ROWS, Choice, Export, Kind, Range, Schema, Sections, Space
 from softgauge.core.settings import Duration, Settings, duration
-from softgauge.features import faults
+from softgauge.features import faults, series_drafting
 from softgauge.features.wild import wild
 
+SHORTEST_USUAL_RUN = 15  # rows
 DSTED_SPACE: Space = {
     "hidden": Choice((20, 32, 48)),
     "dropout": Range(0.0, 0.3, 0.1),
@@ -45,8 +46,6 @@ class SeriesSettings(Settings):
 
 
 class SeriesKind[S: SeriesSettings](Kind[S]):
-    unit_name = "rows"
-
     @abstractmethod
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         """Add the kind's own columns to `held`. In `measured`, nothing is held and nothing is frozen."""
@@ -125,6 +124,14 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
     def runs(self, table: pd.DataFrame) -> Ints:
         return np.cumsum((table["time"].diff() != self.period).to_numpy())
 
+    def warnings(self, rows: Rows) -> list[str]:
+        runs = int((rows.history.position == 0).sum())
+        if runs < 10 or len(rows) > SHORTEST_USUAL_RUN * runs:
+            return []
+        return [
+            f"Gaps break the rows into {runs:,} short stretches. If stamps are irregular, see `bridge` and `offset`."
+        ]
+
     def derive(self, rows: Rows) -> dict[str, Floats]:
         """What `complete` adds to rows in which nothing was held."""
         return {}
@@ -163,6 +170,14 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
     def known_at(self, rows: Rows, ahead: int = 0) -> Ints:
         """A reading is known not to be frozen only some periods later."""
         return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)
+
+    @classmethod
+    def export_schema(cls) -> Schema:
+        return ANY_COLUMNS
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        return {"": series_drafting.timing(export)}
 
     def timing(self) -> dict[str, Any]:
         return {

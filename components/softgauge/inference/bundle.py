@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from softgauge.core import plugins
 from softgauge.core.arrays import Floats, Texts
 from softgauge.core.sensor import Kind
 from softgauge.core.settings import OPERATIONAL, Settings
@@ -17,6 +18,7 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.correction import Correction
 from softgauge.inference.envelope import Envelope
 from softgauge.inference.input_guard import InputGuard
+from softgauge.inference.model_formats import model_formats, packages_to_read
 from softgauge.kinds import build_kind
 
 FORMAT = 2
@@ -57,6 +59,7 @@ class Bundle:
         manifest = {
             "format": FORMAT,
             "sensor": self.sensor,
+            "plugins": packages_to_read(self.kind, self.model.models),
             # Defaults are written out, so that a later release's cannot change this model.
             "settings": self.kind.settings.model_dump(mode="json", exclude={*OPERATIONAL, "search", "gate", "exclude"}),
             "limits": [limit.model_dump() for limit in self.limits],
@@ -80,10 +83,13 @@ class Bundle:
         newer = "Upgrade softgauge: a later release wrote it."
         if manifest["format"] > FORMAT:
             raise Fault(f"The bundle has format {manifest['format']}, and this release reads up to {FORMAT}.", newer)
+        plugins.require(packages := manifest.get("plugins", {}))
         kind = build_kind(manifest["settings"])
-        known, members = {model.format: model for model in kind.models}, manifest["models"]
+        known, members = model_formats(kind, list(packages)), manifest["models"]
         if unknown := {member["format"] for member in members} - known.keys():
-            raise Fault(f"The bundle holds a model of the unknown format {min(unknown)!r}.", newer)
+            makers = " or ".join(f"{name} {version}" for name, version in packages.items())
+            remedy = f"Install {makers}, which made it, or upgrade softgauge." if packages else newer
+            raise Fault(f"The bundle holds a model of the unknown format {min(unknown)!r}.", remedy)
         models = [
             known[member["format"]].model_validate(member["fitted"], context={"folder": folder}) for member in members
         ]

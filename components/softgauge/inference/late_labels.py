@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softgauge.core.arrays import Floats, Mask
+from softgauge.core.interval_width import Width
 from softgauge.data.label_faults import LabelCheck
 from softgauge.inference.correction import Bias, Correction, RunningBias
-from softgauge.inference.intervals import Width
 
 MOST_REMEMBERED = 100_000  # answers, and labels
 CHECKPOINT_EVERY = 256  # labels

@@ -14,7 +14,6 @@ from softgauge.data.screening import screen
 from softgauge.inference.answers import Answers
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.fast_path import FastPath
-from softgauge.inference.feedback import ForecastFeedback
 from softgauge.inference.intervals import quality_reasons
 from softgauge.inference.late_labels import LateLabels, Name
 from softgauge.inference.stream_buffer import StreamBuffer
@@ -39,8 +38,7 @@ class Stream:
         widths = bundle.half_widths or dict.fromkeys(("ok", "degraded"), [np.nan] * len(kind.output_suffixes))
         self._widths = np.array([widths["ok"], widths["degraded"]])
         self._buffer, self._tally = StreamBuffer(kind, self._schema, self._fast_path), kind.tally()
-        is_forecast = kind.own_label and bundle.half_widths
-        self._feedback = ForecastFeedback(len(kind.output_suffixes), kind.period_ns) if is_forecast else None
+        self._feedback = kind.interval_feedback() if bundle.half_widths else None
         self._excluded = [(start.value, end.value) for start, end in excluded]
 
     def usual_step(self, given: pd.DataFrame | Sequence[Mapping[str, Any]]) -> Answers | None:
@@ -52,7 +50,7 @@ class Stream:
         rows, keys = buffer.extend(new), self._keys(new)
         if self.late_labels:
             self._note(_names(new.time, keys), new.time, new.column(self._schema.labels[0]))
-        labels = new.column(self._kind.own_label) if self._kind.own_label else None
+        labels = new.column(self._kind.measured_column) if self._kind.measured_column else None
         everywhere = np.arange(len(new))
         answers = self._answer(
             new.time, keys, np.full(len(new), "", object), labels, rows, everywhere + len(rows) - len(new), everywhere
@@ -84,7 +82,7 @@ class Stream:
         if not final:
             self._buffer.replace(table, screened, rows)
 
-        label = self._kind.own_label
+        label = self._kind.measured_column
         labels = screened.table[label].where(usable).to_numpy(dtype=float)[wanted] if label else None
         own = {name: values[wanted] for name, values in keys.items()}
         asked, places = np.flatnonzero(wanted[usable]), np.flatnonzero(usable[wanted])

@@ -11,16 +11,14 @@ import pandas as pd
 import pyarrow
 from pydantic import BaseModel
 
-from softgauge.core.rows import Rows
 from softgauge.core.sensor import Candidate, Kind
 from softgauge.core.settings import OPERATIONAL, Settings
 from softgauge.data import partitions, snapshots
 from softgauge.data.suite import read_suite
 from softgauge.errors import Fault, Refused, suggest
-from softgauge.features.series_kind import SeriesKind
 from softgauge.ingestion.sent_labels import store_sent_labels
 from softgauge.io.writing import write_table
-from softgauge.kinds import build_kind
+from softgauge.kinds import build_kind, packages_behind
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.pipeline.job import Job, Result, Rivals, RunSpec, code_version, digest
 from softgauge.registry.approval import approve_unattended
@@ -31,7 +29,6 @@ from softgauge.tuning.split import NothingUnseen, plan_split
 log = logging.getLogger(__name__)
 
 SHORTEST_DROPOUT = 3  # rows
-SHORTEST_USUAL_RUN = 15
 MOST_NAMED = 12
 
 
@@ -61,17 +58,19 @@ def spec_of(workspace: WorkspaceStorage, sensor: str, search: Mapping[str, Any],
         given["candidates"] = [candidate.name for candidate in kind.candidates() if candidate.name in only] or only
     effort = {"budget": None, "trials": None} if given.keys() & {"budget", "trials"} else {}
     settings = filed | {"search": filed["search"] | effort | given}
-    candidates = [candidate.name for candidate in chosen_candidates(build_kind(settings))]
+    chosen = chosen_candidates(build_kind(settings))
     suite = read_suite(workspace.suite_file(sensor))
     taken = snapshots.take(workspace, sensor)
 
     # How long one command searched is left out: were it a setting, each new --budget would be another draw at the gate.
     shaping = {key: value for key, value in filed.items() if key not in {*OPERATIONAL, "source"}}
     shaping["search"] = filed["search"] | {
-        "candidates": candidates,
+        "candidates": [candidate.name for candidate in chosen],
         "seed": settings["search"]["seed"],
         "workers": None,
     }
+    if packages := packages_behind(kind, chosen):  # a plug-in's new release is new code
+        shaping["plugins"] = packages
     return RunSpec(
         sensor=sensor,
         settings=settings,
@@ -125,7 +124,7 @@ def validate(folder: Path, publish: bool = True) -> None:
         rows=len(outcome.screened.table),
         usable=int(outcome.screened.usable.sum()),
         findings=counts.to_dict("records"),
-        warnings=outcome.warnings + _name_faults(periods) + _name_fragments(job.kind, rows),
+        warnings=outcome.warnings + _name_faults(periods) + job.kind.warnings(rows),
         refusals=outcome.refusals,
         rules=outcome.results,
     )
@@ -165,13 +164,6 @@ def _name_faults(periods: pd.DataFrame) -> list[str]:
         when = f"at {start:%F %T}" if start == end else f"from {start:%F %T} to {end:%F %T}"
         named.append(f"{column}: {fault} {when} UTC" + f", and {len(own) - 1:,} more times" * (len(own) > 1) + ".")
     return named
-
-
-def _name_fragments(kind: Kind[Settings], rows: Rows) -> list[str]:
-    runs = int((rows.history.position == 0).sum())
-    if runs < 10 or not isinstance(kind, SeriesKind) or len(rows) > SHORTEST_USUAL_RUN * runs:
-        return []
-    return [f"Gaps break the rows into {runs:,} short stretches. If stamps are irregular, see `bridge` and `offset`."]
 
 
 def label(folder: Path) -> None:

@@ -6,9 +6,11 @@ import pandas as pd
 from softgauge.core import rules
 from softgauge.core.arrays import Floats
 from softgauge.core.rows import Rows
-from softgauge.core.sensor import Bounds, Schema, Simulation
+from softgauge.core.sensor import Bounds, Export, Schema, Sections, Simulation
+from softgauge.features import series_drafting
 from softgauge.features.series import MEASURED, TARGET
 from softgauge.kinds.btp.boxes import Windboxes
+from softgauge.kinds.btp.drafting import windboxes
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
 from softgauge.kinds.btp.simulator import simulate_strand
 from softgauge.kinds.forecast.kind import Forecasting, HorizonSettings
@@ -89,6 +91,13 @@ class Btp(Forecasting[BtpSettings]):
     def definition(self) -> dict[str, Any]:
         boxes = self.settings.windboxes
         return {"peak_of": "cubic", "boxes": boxes.fitted, "positions": boxes.places[-boxes.fit :].tolist()}
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        return {
+            "": series_drafting.timing(export, fastest="1min"),
+            "windboxes": windboxes(list(export.numbers.columns)),
+        }
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         boxes = self.settings.windboxes

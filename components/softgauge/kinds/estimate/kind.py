@@ -1,6 +1,6 @@
+from dataclasses import replace
 from typing import Self
 
-import numpy as np
 import pandas as pd
 from pydantic import model_validator
 
@@ -12,18 +12,20 @@ from softgauge.core import rules
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import (
     Candidate,
+    Export,
     Labels,
     Model,
     Params,
     Schema,
+    Sections,
     Simulation,
-    Slice,
     Training,
     require_examples,
 )
 from softgauge.core.settings import Duration, LabelDelaySettings
 from softgauge.data.process_simulator import simulate_process
 from softgauge.errors import Refused
+from softgauge.features import series_drafting
 from softgauge.features.series import Series
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.kinds.estimate import models
@@ -42,15 +44,7 @@ class EstimateSettings(SeriesSettings, LabelDelaySettings):
 
 class Estimating(SeriesKind[EstimateSettings]):
     settings_type = EstimateSettings
-    models = (lags.LagRegression, WindowedNetwork, models.RowNetwork, models.Usual)
-    naive_rule = "the mean"
     naive_half_lives = (0.5,)
-    default_holdout = (30, 4000)
-    slice_groups = ()
-
-    @property
-    def quantity(self) -> str:
-        return self.settings.target
 
     def own_schema(self) -> Schema:
         target, inputs = (self.settings.target,), self.settings.inputs
@@ -70,13 +64,10 @@ class Estimating(SeriesKind[EstimateSettings]):
         return held
 
     def label(self, rows: Rows) -> Labels:
-        values = rows.column(self.settings.target)
-        scored = np.isfinite(values)
-        unit = np.cumsum(scored) - scored  # a sparse label, with the rows that lead up to it
-        definition = {"target": self.settings.target} | self.timing()
-        return Labels(values[:, None], scored, self.known_at(rows), unit, definition, "reference")
+        labels = super().label(rows)
+        return replace(labels, known_at=self.known_at(rows), definition=labels.definition | self.timing())
 
-    def candidates(self) -> list[Candidate]:
+    def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
             return lags.LagFeatures.of(self._series(training), 1, self.settings.window, training, params)
 
@@ -92,18 +83,17 @@ class Estimating(SeriesKind[EstimateSettings]):
 
         return [
             *tabular_candidates(lags.LagRegression, features, lags.space(self.settings.window, own_past=False)),
-            Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True),
-            Candidate("dsted", dsted, DSTED_SPACE, costly=True),
+            Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True, model=models.RowNetwork),
+            Candidate("dsted", dsted, DSTED_SPACE, costly=True, model=WindowedNetwork),
         ]
-
-    def naive(self, training: Training) -> Model:
-        return models.Usual(value=float(training.labels.values[training.train_rows].mean()))
-
-    def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
-        return []
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         return simulate_process(simulation, self.period, self.settings.target, self.schema.inputs)
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        timing, columns = series_drafting.timing(export), series_drafting.target_and_inputs(export, may_be_sparse=True)
+        return {"": [*timing, *columns, ("# label_delay", "24h", "labels this old then correct the model's drift")]}
 
     def _series(self, training: Training) -> Series:
         require_examples(training.train_rows)

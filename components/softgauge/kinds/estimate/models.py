@@ -7,7 +7,7 @@ import numpy as np
 from softgauge.candidates.point_network import NetworkThenTrees, Vector
 from softgauge.core.arrays import Floats, Ints, Mask
 from softgauge.core.rows import Rows
-from softgauge.core.sensor import Estimate, Model, Training
+from softgauge.core.sensor import Training
 from softgauge.core.stored import Scale
 from softgauge.features.series import Series
 
@@ -35,14 +35,6 @@ class RowVector(Vector):
     @property
     def widths(self) -> tuple[int, int, int]:
         return 0, len(self.series.columns), len(self.series.columns)
-
-
-class Usual(Model):
-    format = "usual/1"
-    value: float
-
-    def predict(self, rows: Rows, asked: Ints) -> Estimate:
-        return Estimate(np.full((len(asked), 1), self.value))
 
 
 class RowNetwork(NetworkThenTrees):

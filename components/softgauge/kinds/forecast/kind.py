@@ -18,19 +18,23 @@ from softgauge.core.sensor import (
     UNBOUNDED,
     Bounds,
     Candidate,
+    Export,
     Labels,
     Model,
     Origin,
     Params,
     Schema,
+    Sections,
     Simulation,
     Slice,
     Training,
 )
 from softgauge.core.settings import Duration
 from softgauge.data.process_simulator import simulate_process
+from softgauge.features import series_drafting
 from softgauge.features.series import MEASURED, TARGET, LastValue, Series
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
+from softgauge.kinds.forecast.feedback import ForecastFeedback
 
 
 class HorizonSettings(SeriesSettings):
@@ -40,12 +44,12 @@ class HorizonSettings(SeriesSettings):
 class Forecasting[S: HorizonSettings](SeriesKind[S]):
     """`complete` adds TARGET and MEASURED."""
 
-    models = (lags.LagRegression, WindowedNetwork, LastValue)
+    models = (LastValue,)
     naive_rule = "the last value"
     default_holdout = (100, 4000)
     slice_groups = ("horizon",)
     derived_columns: ClassVar[tuple[str, ...]] = (TARGET, MEASURED)
-    own_label = MEASURED
+    measured_column = MEASURED
     origin: ClassVar[Origin]
 
     @abstractmethod
@@ -63,7 +67,7 @@ class Forecasting[S: HorizonSettings](SeriesKind[S]):
         scored = np.isfinite(values).all(axis=1)
         return Labels(values, scored, self.known_at(rows, horizon), np.arange(len(rows)), definition, self.origin)
 
-    def candidates(self) -> list[Candidate]:
+    def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
             series = Series.of(training, self.offered_inputs(training.rows))
             return lags.LagFeatures.of(series, self.settings.horizon, self.settings.window, training, params)
@@ -76,10 +80,13 @@ class Forecasting[S: HorizonSettings](SeriesKind[S]):
             )
 
         cheap = tabular_candidates(lags.LagRegression, features, lags.space(self.settings.window, own_past=True))
-        return [*cheap, Candidate("dsted", dsted, DSTED_SPACE, costly=True)]
+        return [*cheap, Candidate("dsted", dsted, DSTED_SPACE, costly=True, model=WindowedNetwork)]
 
     def naive(self, training: Training) -> Model:
         return LastValue(horizon=self.settings.horizon)
+
+    def interval_feedback(self) -> ForecastFeedback:
+        return ForecastFeedback(self.settings.horizon, self.period_ns)
 
     def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
         every_row = np.ones(len(holdout), dtype=bool)
@@ -120,6 +127,11 @@ class Forecast(Forecasting[ForecastSettings]):
 
     def definition(self) -> dict[str, Any]:
         return {"target": self.settings.target}
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        timing, columns = series_drafting.timing(export), series_drafting.target_and_inputs(export, may_be_sparse=False)
+        return {"": [*timing, *columns, ("horizon", 3, "periods ahead")]}
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         return simulate_process(simulation, self.period, self.settings.target, self.schema.inputs[1:])

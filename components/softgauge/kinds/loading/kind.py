@@ -13,11 +13,13 @@ from softgauge.core.rules import Rule
 from softgauge.core.sensor import (
     Bounds,
     Candidate,
+    Export,
     Kind,
     Labels,
     Model,
     Params,
     Schema,
+    Sections,
     Simulation,
     Slice,
     Tally,
@@ -44,7 +46,7 @@ class LoadingSettings(LabelDelaySettings):
 
 class Loading(Kind[LoadingSettings]):
     settings_type = LoadingSettings
-    models = (inputs.WagonRegression, inputs.WagonNetwork, inputs.FlowTimesTime)
+    models = (inputs.FlowTimesTime,)
     naive_rule = "flow × time"
     unit_name = "loadings"
     default_holdout = (6, 80)
@@ -100,7 +102,7 @@ class Loading(Kind[LoadingSettings]):
         ends = pd.Series(rows.time).groupby(loading).transform("max").to_numpy()
         return Labels(filled[:, None], mass.notna().to_numpy(), ends, loading, {"target": MASS}, "reference")
 
-    def candidates(self) -> list[Candidate]:
+    def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> inputs.WagonFeatures:
             return inputs.WagonFeatures(trucks=inputs.Trucks.of(training, MOST_TRUCKS), lags=params["lags"])
 
@@ -110,7 +112,7 @@ class Loading(Kind[LoadingSettings]):
             return fit_sctcn(inputs.WagonNetwork, inputs.PointVector.of(training, MOST_CONVOLVED), training, params)
 
         cheap = tabular_candidates(inputs.WagonRegression, features, inputs.SPACE)
-        return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True)]
+        return [*cheap, Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True, model=inputs.WagonNetwork)]
 
     def naive(self, training: Training) -> Model:
         return inputs.FlowTimesTime()
@@ -124,6 +126,17 @@ class Loading(Kind[LoadingSettings]):
 
     def tally(self) -> Tally:
         return fillings.Totals()
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        table = export.table
+        points = max(int(table.groupby("loading")["point"].nunique().max()), 2)
+        mass = table["mass_t"].fillna(table["flow_tps"] * table["duration_s"]).median()
+        # Within the paper's own range, its limits stand.
+        tonnes = round(points * (0.7 if 0.65 <= mass <= 0.75 else mass), 1)
+        return {
+            "": [("points", points, "in a wagon"), ("wagon_t", tonnes, "with points, sets the starter limits on mass")]
+        }
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         return simulate_wagons(simulation, self.settings.points, self.settings.scale)

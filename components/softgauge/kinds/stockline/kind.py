@@ -1,4 +1,5 @@
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -15,6 +16,7 @@ from softgauge.core.sensor import (
     STUCK_ROWS,
     Candidate,
     Choice,
+    Export,
     Kind,
     Labels,
     Model,
@@ -22,6 +24,7 @@ from softgauge.core.sensor import (
     Params,
     Range,
     Schema,
+    Sections,
     Simulation,
     Slice,
     Space,
@@ -29,7 +32,7 @@ from softgauge.core.sensor import (
 )
 from softgauge.core.settings import LabelDelaySettings
 from softgauge.features.vectors import Features
-from softgauge.kinds.stockline import track
+from softgauge.kinds.stockline import drafting, track
 from softgauge.kinds.stockline.peak_search import FirKalman
 from softgauge.kinds.stockline.radar import SWEEPS_AT_ONCE, TINY, Radars, radar_numbers
 from softgauge.kinds.stockline.sequence import EncoderDecoder
@@ -62,7 +65,7 @@ class StocklineSettings(LabelDelaySettings):
 
 class Stockline(Kind[StocklineSettings]):
     settings_type = StocklineSettings
-    models = (track.TrackRegression, EncoderDecoder, FirKalman)
+    models = (FirKalman,)
     naive_rule = "FIR + Kalman peak search"
     unit_name = "rounds of sweeps"
     default_holdout = (50, 1000)
@@ -174,7 +177,7 @@ class Stockline(Kind[StocklineSettings]):
         origin: Origin = "reference" if has_depths else "derived"
         return Labels(depth[:, None], np.isfinite(depth), known_at, unit, definition, origin, flags)
 
-    def candidates(self) -> list[Candidate]:
+    def own_candidates(self) -> list[Candidate]:
         radars = self.settings.radars
 
         def cnn_lstm(training: Training, params: Params) -> Model:
@@ -188,7 +191,7 @@ class Stockline(Kind[StocklineSettings]):
             return training.shared("track", partial(fit_track, radars, self.settings.search.budget, training))
 
         cheap = tabular_candidates(track.TrackRegression, features, track.SPACE)
-        return [*cheap, Candidate("cnn-lstm", cnn_lstm, CNN_LSTM_SPACE, costly=True)]
+        return [*cheap, Candidate("cnn-lstm", cnn_lstm, CNN_LSTM_SPACE, costly=True, model=EncoderDecoder)]
 
     def naive(self, training: Training) -> Model:
         return FirKalman.fit(self.settings.radars, training)
@@ -220,6 +223,14 @@ class Stockline(Kind[StocklineSettings]):
             sweeps = radars.with_band_of(ours, theirs, radars.band(nearest, farthest))
             mixed = pd.concat([table[self.schema.row_name], pd.DataFrame(sweeps, columns=radars.columns)], axis=1)
             yield f"echoes from {nearest:g} to {farthest:g} m", mixed
+
+    @classmethod
+    def export_schema(cls) -> Schema:
+        return replace(super().export_schema(), inputs=(), open_ended=True)  # the number of samples is not known yet
+
+    @classmethod
+    def draft(cls, export: Export) -> Sections:
+        return {"radars": drafting.radars(export.table)}
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
         return simulate_furnace(simulation, self.settings.radars)

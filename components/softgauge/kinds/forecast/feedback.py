@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge.core.arrays import Floats, Ints
-from softgauge.inference.intervals import Width
+from softgauge.core.interval_width import Width
 
 
 class IssuedForecast(NamedTuple):

@@ -1,0 +1,72 @@
+"""The contract of a fitted model."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from softgauge.core.arrays import Floats, Ints, Mask
+from softgauge.core.rows import Rows
+from softgauge.core.stored import Stored
+
+# A plant's own inputs have no limits in the suite until someone writes them. Training ranges stand in.
+DOUBTFUL_RANGES, UNUSABLE_RANGES = 1, 20
+FAR_OUTSIDE = "{} is far outside the values that the model was trained on"
+STUCK_ROWS = 16  # how far back the jump of a failed transmitter is looked for
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A model's answer for the rows that it was asked about."""
+
+    values: Floats  # (asked, outputs), NaN where nothing sound can be said
+    quality_flags: Mapping[str, Mask] = field(default_factory=dict)  # reason: where it holds
+    flags: Floats | None = None  # probability
+
+    @classmethod
+    def joined(cls, parts: Sequence[Estimate]) -> Estimate:
+        if len(parts) == 1:
+            return parts[0]
+        quality_flags = {
+            reason: np.concatenate([part.quality_flags[reason] for part in parts]) for reason in parts[0].quality_flags
+        }
+        flags = [part.flags for part in parts if part.flags is not None]
+        return cls(
+            np.concatenate([part.values for part in parts]), quality_flags, np.concatenate(flags) if flags else None
+        )
+
+
+class Model(Stored):
+    """Fitted values, and how to use them. A row's answer never depends on a later row."""
+
+    format: ClassVar[str]  # names the stored layout and its meaning: change either, and take a new name
+
+    @abstractmethod
+    def predict(self, rows: Rows, asked: Ints) -> Estimate: ...
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs it needs, where the schema leaves that open."""
+        return []
+
+    @property
+    def reach(self) -> int:
+        """In how many rows' estimates one wrong reading takes part."""
+        return 1
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Each input's lowest and highest value in training, if it keeps them."""
+        return {}
+
+
+class Mean(Model):
+    """The default naive rule: the mean of the training labels."""
+
+    format = "usual/1"
+    value: float
+
+    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+        return Estimate(np.full((len(asked), 1), self.value))
