@@ -116,7 +116,11 @@ def order_and_extra_columns_change_nothing(case: Case, name: str) -> None:
 
 
 def a_seed_repeats_a_search(case: Case) -> None:
-    names, training_data = case.candidates[:2], case.training_data
+    """Of two cheap candidates, the case's own first. A search would train a costly one at its full length."""
+    training_data = case.training_data
+    offered = dict.fromkeys([*case.candidates, *training_data.candidates])
+    if not (names := [name for name in offered if not training_data.candidates[name].costly][:2]):
+        return
 
     def search(seed: int) -> tuple[Any, list[dict[str, Any]]]:
         with TemporaryDirectory() as folder:
