@@ -42,7 +42,7 @@ def kind_named(name: object) -> type[Kind[Any]]:
 def packages_behind(kind: Kind[Settings], candidates: Iterable[Candidate]) -> dict[str, str]:
     """The version of each plug-in package that provides this kind or one of these candidates."""
     plugin = plugins.installed(plugins.KINDS).get(kind.settings.kind)
-    return dict(filter(None, [plugin and plugin.package, *(candidate.plugin for candidate in candidates)]))
+    return dict(filter(None, [plugin.package if plugin else None, *(candidate.plugin for candidate in candidates)]))
 
 
 def build_kind(values: dict[str, Any]) -> Kind[Settings]:
