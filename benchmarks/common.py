@@ -14,35 +14,9 @@ import httpx
 import pandas as pd
 import psutil
 
-from softgauge.core.sensor import Simulation
-from softgauge.data.partitions import merge
-from softgauge.data.screening import screen
-from softgauge.data.suite import limits_of
-from softgauge.io.readers.reading import Reader
-from softgauge.kinds import build_kind
-from softgauge.tuning.fitting import TrainingData
-from softgauge.tuning.split import plan_split
-
 SINTER_BOXES = [f"box_{number}" for number in range(18, 28)]
 SINTER_POSITIONS = [50.5, 53.5, 56.5, 59.5, 62.5, 65.5, 68.5, 71, 73, 75]
 SINTER_SENSOR = f'kind = "btp"\n[windboxes]\ncolumns = {json.dumps(SINTER_BOXES)}\npositions = {SINTER_POSITIONS}\n'
-
-
-def stored_form(kind, frame):
-    return merge(Reader(kind.schema, kind.settings.source).frame(frame), kind.schema)
-
-
-def starter_limits(kind):
-    return limits_of({"expectations": kind.rules()})
-
-
-def prepared(settings, frame=None, **simulation):
-    """The steps up to the split, in memory: the kind, its rows and labels, and what a candidate may see."""
-    kind = build_kind(settings)
-    table = stored_form(kind, kind.simulate(Simulation(**simulation)) if frame is None else frame)
-    rows = screen(kind, table, starter_limits(kind), two_sided=True).rows()
-    labels = kind.label(rows)
-    return kind, rows, labels, TrainingData.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None))
 
 
 def softgauge_command(*arguments):

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common import SINTER_BOXES, SINTER_POSITIONS, prepared, print_table, starter_limits, stored_form
+from common import SINTER_BOXES, SINTER_POSITIONS, print_table
 from softgauge.core.sensor import Simulation
 from softgauge.core.settings import Gate
 from softgauge.data.simulation import wander
@@ -24,6 +24,7 @@ from softgauge.evaluation.gate import Measure, judge
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point
+from softgauge.testing.in_memory import prepared, starter_limits, stored_form
 from softgauge.tuning.scheduler import Effort, tune
 from softgauge.tuning.studies import StudyStorage
 from softgauge.tuning.workers import Workers

@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common import SINTER_BOXES, SINTER_POSITIONS, print_table, stored_form
+from common import SINTER_BOXES, SINTER_POSITIONS, print_table
 from softgauge.data.screening import screen
 from softgauge.data.suite import limits_of
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import stored_form
 from softgauge.tuning.fitting import Member, TrainingData, Winner
 from softgauge.tuning.folds import Recency
 from softgauge.tuning.split import Split

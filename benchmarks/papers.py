@@ -11,8 +11,9 @@ from pathlib import Path
 import loky
 import numpy as np
 
-from common import Record, prepared, print_table
+from common import Record, print_table
 from softgauge.core.early_stopping import UPDATES_PER_STEP
+from softgauge.testing.in_memory import prepared
 from softgauge.tuning import scheduler, workers
 from softgauge.tuning.early_stopping import Searching
 from softgauge.tuning.fitting import Plan, TrainingData

@@ -5,9 +5,10 @@ python benchmarks/simulators.py
 
 import numpy as np
 
-from common import prepared, seconds
+from common import seconds
 from softgauge.kinds.btp.profile import burn_through_point
 from softgauge.kinds.stockline.derived_labels import derive
+from softgauge.testing.in_memory import prepared
 
 
 def stockline():

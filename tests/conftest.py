@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 # `make check` leaves these files out. Each worker takes whole files, so they go first, the longest first.
 SLOW = ["flow", "cluster", "conformance", "faults", "up", "own_sensors", "streams", "retraining", "serve"]
-SLOW += ["monitoring", "tool_traps", "approval", "upkeep", "btp", "tuning", "replay", "influxdb", "secrets"]
+SLOW += ["monitoring", "tool_traps", "approval", "upkeep", "btp", "tuning", "replay", "influxdb", "secrets", "plugins"]
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` chooses

@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from common import prepared, starter_limits, stored_form
 from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
 from softgauge.data.validation import validate
@@ -12,6 +11,7 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import prepared, starter_limits, stored_form
 
 BTP = {"kind": "btp"}
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from common import stored_form
 from softgauge.core import rules
 from softgauge.core.sensor import Simulation
 from softgauge.data.suite import limits_of, starter_suite
 from softgauge.data.validation import validate
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import stored_form
 
 KINDS = {name: build_kind({"kind": name}) for name in ("btp", "loading", "stockline")}
 an_input_of_each_kind = pytest.mark.parametrize(

@@ -2,11 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from common import prepared
 from gate import first_contest, first_models_passed
 from softgauge.core.settings import Gate
 from softgauge.evaluation.gate import Measure, judge
 from softgauge.evaluation.simple_rules import simple_rules
+from softgauge.testing.in_memory import prepared
 
 LAB = {"kind": "estimate", "period": "1h", "target": "y"}
 QUICK = {"candidates": ["ridge"], "trials": 1}

@@ -11,13 +11,13 @@ import sys
 import tarfile
 from pathlib import Path
 
-from common import stored_form
 from fitted import BRIEF, PLANTS, export, trained
 from plant import Plant
 from softgauge.inference import storage
 from softgauge.inference.bundle import FORMAT
 from softgauge.kinds import build_kind
 from softgauge.registry import pyfunc, requirements
+from softgauge.testing.in_memory import stored_form
 
 # Each model format and each learner at least once.
 CANDIDATES = {

@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from common import prepared, stored_form
 from fitted import PLANTS, export, fit, trained
 from input_guard import measure, real_sets
 from plant import SHARED, needs_real_data
@@ -24,6 +23,7 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import prepared, stored_form
 
 HOURLY = {"kind": "estimate", "period": "1h", "target": "y", "window": 12}
 

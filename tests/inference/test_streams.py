@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from common import starter_limits, stored_form
 from fitted import PLANTS, export, trained
 from softgauge.core.sensor import Simulation
 from softgauge.errors import Refused
@@ -19,6 +18,7 @@ from softgauge.inference.correction import Correction
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import starter_limits, stored_form
 
 MODELS = [
     *((plant, "kernel") for plant in ("btp", "forecast", "estimate", "loading", "stockline")),

@@ -10,8 +10,8 @@ from pandas.testing import assert_frame_equal
 
 from common import free_port, wait_for
 from softgauge.errors import Refused
-from softgauge.ingestion.influxdb import pull
 from softgauge.ingestion.ingest import Arrival
+from softgauge.ingestion.pulling import pull
 from softgauge.kinds.sensor_files import read_sensor
 
 pytestmark = pytest.mark.skipif(not shutil.which("influxd"), reason="InfluxDB is not installed")

@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common import SINTER_POSITIONS, prepared
+from common import SINTER_POSITIONS
 from plant import SHARED, needs_real_data
 from real_sets import ours, read_set
 from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point, rising_point
+from softgauge.testing.in_memory import prepared
 
 
 @given(st.integers(0, 10_000), st.integers(4, 14))

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from common import prepared, starter_limits, stored_form
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
@@ -11,6 +10,7 @@ from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.loading.inputs import FlowTimesTime, Trucks
+from softgauge.testing.in_memory import prepared, starter_limits, stored_form
 
 LOADING = build_kind({"kind": "loading"})
 

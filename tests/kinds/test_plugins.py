@@ -15,7 +15,7 @@ from softgauge.core.settings import Source
 from softgauge.errors import Fault, Refused
 from softgauge.inference import storage
 from softgauge.ingestion.drafting import draft
-from softgauge.ingestion.influxdb import pull
+from softgauge.ingestion.pulling import pull
 from softgauge.kinds import KINDS, build_kind
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.testing import Case, checks

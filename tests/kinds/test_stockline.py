@@ -3,12 +3,12 @@ from itertools import product
 import numpy as np
 import pytest
 
-from common import prepared
 from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 from softgauge.kinds.stockline.derived_labels import best_path
 from softgauge.kinds.stockline.peak_search import kalman
 from softgauge.kinds.stockline.radar import refine
+from softgauge.testing.in_memory import prepared
 
 STOCKLINE = {"kind": "stockline"}
 

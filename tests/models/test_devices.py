@@ -6,9 +6,9 @@ import sys
 import pytest
 import torch
 
-from common import prepared
 from fitted import PLANTS, export
 from softgauge.models import cnn_lstm, hardware, sctcn, training
+from softgauge.testing.in_memory import prepared
 from softgauge.tuning.folds import Recency, whole
 
 

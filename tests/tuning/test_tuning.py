@@ -7,11 +7,12 @@ import numpy as np
 import psutil
 import pytest
 
-from common import prepared, wait_for
+from common import wait_for
 from plant import is_alive
 from softgauge.core.sensor import Simulation
 from softgauge.errors import Refused
 from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import prepared
 from softgauge.tuning import workers
 from softgauge.tuning.fitting import Bounds, Plan
 from softgauge.tuning.folds import Recency

@@ -46,16 +46,16 @@ class SensorRows:
 
     @own_errors
     def ingest(self, *tables: Table, dry_run: bool = False, force: bool = False, since: Time | None = None) -> Ingested:
-        """Store DataFrames or exports, whole or not at all. With none, pull from InfluxDB, again from `since`."""
-        from softgauge.ingestion.influxdb import pull
+        """Store DataFrames or exports, whole or not at all. With none, pull from the historian, again from `since`."""
         from softgauge.ingestion.ingest import Arrival, ingest
+        from softgauge.ingestion.pulling import pull
         from softgauge.ingestion.sent_labels import store_sent_labels
 
         config = self.config
         if tables and since:
-            raise Refused("`since` is for a pull from InfluxDB, and takes no table.")
-        if not (tables or config.settings.influxdb):
-            raise Refused(f"Name the files to ingest: {self.name} has no [influxdb] table to pull from.")
+            raise Refused("`since` is for a pull from the historian, and takes no table.")
+        if not (tables or config.settings.has_connector):
+            raise Refused(f"Name the files to ingest: {self.name} has no [influxdb] or [connector] table to pull from.")
         if not dry_run:
             store_sent_labels(self.storage, config)
         if not tables:

@@ -116,7 +116,7 @@ class SensorVersions(SensorRows):
 
         with as_files([table]) as ((file,), called):
             predictor, reader, pieces = self._scored(file, called.get(file), version)
-            answers = [*pieces, *(part.frame() for part in predictor._unread(reader.account.lines_set_aside()))]
+            answers = [*pieces, *(part.frame() for part in predictor.unread(reader.account.lines_set_aside()))]
         return pd.concat(answers, ignore_index=True)
 
     @own_errors

@@ -92,10 +92,10 @@ def init(folder: str | Path) -> Workspace:
 
 def draft(kind: str, table: Table, *, target: str | None = None, source: dict[str, Any] | None = None) -> str:
     """The text of a sensor file, worked out from a DataFrame or an export. `source` holds keys of [source]."""
-    from softgauge.core.settings import Settings
+    from softgauge.core.settings import Source
     from softgauge.ingestion import drafting
 
-    habits = Settings.checked({"kind": kind, "source": source or {}}).source
+    habits = Source.checked(source or {})
     with as_files([table]) as ((file,), _):
         return drafting.draft(kind, file, habits, target)
 

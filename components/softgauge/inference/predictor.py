@@ -96,8 +96,8 @@ class Predictor:
         only_labels = {*self.schema.row_name, *self.schema.labels, *self.schema.text}
         if not alone and all(only_labels.issuperset(piece.columns) for piece in pieces):
             stream.note_labels(table)
-            return [stream.unscored(table), *self._unread(set_aside)]
-        return [*stream.step(table, final=alone), *self._unread(set_aside)]
+            return [stream.unscored(table), *self.unread(set_aside)]
+        return [*stream.step(table, final=alone), *self.unread(set_aside)]
 
     def read(self, given: pd.DataFrame | Records, reader: Reader) -> list[pd.DataFrame]:
         frame = given if isinstance(given, pd.DataFrame) else self._tabulated(given)
@@ -115,7 +115,7 @@ class Predictor:
             raise Refused("The rows spell the sensor's columns in too many ways.")
         return pd.DataFrame(rows, columns=kept)
 
-    def _unread(self, set_aside: pd.DataFrame) -> list[SetAside]:
+    def unread(self, set_aside: pd.DataFrame) -> list[SetAside]:
         lines = sorted(zip(set_aside["line"], set_aside["reason"], strict=True))
         reasons = np.array([f"row {line}: {why}" for line, why in lines if not why.startswith(_NO_LOSS)], object)
         if not len(reasons):

@@ -48,7 +48,7 @@ def waiting(workspace: WorkspaceStorage, sensor: str) -> list[Path]:
 def has_data(workspace: WorkspaceStorage, sensor: str) -> bool:
     """Stored, in the inbox, or to be pulled."""
     with suppress(Refused):  # the run itself reports a broken sensor file
-        if read_sensor(workspace, sensor).settings.influxdb:
+        if read_sensor(workspace, sensor).settings.has_connector:
             return True
     return bool(partitions(workspace, sensor) or waiting(workspace, sensor))
 

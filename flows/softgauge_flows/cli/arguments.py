@@ -71,7 +71,7 @@ def build_parser() -> ArgumentParser:
         "folder", type=Path, metavar="DIR"
     )
     sub = command("setup.draft", "print a sensor file worked out from an export")
-    sub.add_argument("kind", metavar="KIND", help="stockline, btp, loading, forecast or estimate")
+    sub.add_argument("kind", metavar="KIND", help="stockline, btp, loading, forecast, estimate, or a plug-in's")
     sub.add_argument("export", type=Path, metavar="EXPORT")
     sub.add_argument("--target", metavar="COLUMN", help="for a forecast or an estimate")
     sub.add_argument("--source", action="append", default=[], metavar="KEY=VALUE", help="a [source] key; may repeat")

@@ -38,7 +38,7 @@ def _add(sensor: Sensor, arguments: Namespace) -> Answer:
         *([f"  Listed in {done.set_aside_file}"] if done.set_aside_file else []),
         *(f"  {remark}" for remark in done.remarks()),
         *gap_lines(done.gaps, done.gap_causes),
-        _closing(done.data_version, done.number) if done.rows_read else "InfluxDB has no new rows.",
+        _closing(done.data_version, done.number) if done.rows_read else "The historian has no new rows.",
     ]
     return Answer(done.model_dump(mode="json"), "\n".join(lines))
 
