@@ -177,7 +177,7 @@ def test_residual_block_follows_equations_4_and_5():
     block, x = with_statistics(ResidualBlock(2, 4, 2, SctcnConfig(10))), torch.randn(2, 9)
     first, norm_1, _, second, norm_2, _ = block.branch
     branch = np.maximum(norm(norm_2, causal(second, np.maximum(norm(norm_1, causal(first, x.numpy())), 0))), 0)
-    assert_allclose(block(x.T[:, None])[:, 0].T, causal(block.fast_path, x.numpy()) + branch, atol=1e-5)
+    assert_allclose(block(x.T[:, None])[:, 0].T, causal(block.shortcut, x.numpy()) + branch, atol=1e-5)
 
 
 def test_transposed_block_follows_equations_7_to_9():
