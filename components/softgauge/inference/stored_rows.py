@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from softgauge.core.sensor import Kind, Schema
-from softgauge.core.settings import Settings
+from softgauge.core.sensor import Schema
 from softgauge.data import partitions
 from softgauge.inference.step_log import StepLog
 from softgauge.storage.workspace import WorkspaceStorage
@@ -19,18 +18,6 @@ Stamp = tuple[object, ...]
 def stamp(workspace: WorkspaceStorage, sensor: str, *others: Path) -> Stamp:
     """Changes with the sensor file, the ingested rows and `others`, and is cheap enough for every request."""
     return tuple(map(_changed, (workspace.sensor_file(sensor), workspace.data / sensor, *others)))
-
-
-def labels(
-    workspace: WorkspaceStorage, sensor: str, kind: Kind[Settings], since: pd.Timestamp | None = None
-) -> pd.DataFrame:
-    """Row names and labels, at their own times."""
-    schema, columns = kind.schema, [*kind.schema.row_name, *kind.schema.labels[:1]]
-    table = StepLog(workspace, sensor).with_labels(
-        schema, lambda: partitions.load(partitions.partitions(workspace, sensor), schema, since)[columns]
-    )
-    table = table[columns].dropna()
-    return (table if since is None else table[table["time"] >= since]).reset_index(drop=True)
 
 
 def latest(workspace: WorkspaceStorage, sensor: str, schema: Schema) -> pd.DataFrame:
