@@ -15,7 +15,7 @@ from pandas.testing import assert_frame_equal
 import softgauge
 from lab import hours
 
-PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/python.md").read_text()
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The CNN-LSTM stockline detector. Equation numbers are those of its paper (see docs/models.md)."""
+"""The CNN-LSTM stockline detector. Equation numbers are those of its paper (docs/concepts/models.md)."""
 
 from dataclasses import dataclass
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""DSTED, the denoising spatial–temporal encoder–decoder. Equation numbers are its paper's (see docs/models.md)."""
+"""DSTED, the denoising spatial–temporal encoder–decoder. Equation numbers are its paper's (docs/concepts/models.md)."""
 
 from dataclasses import dataclass
 
