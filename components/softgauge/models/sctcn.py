@@ -1,4 +1,6 @@
-"""ScTCN, the sided-composited temporal convolutional network. Equation numbers are its paper's (docs/concepts/models.md).
+"""ScTCN, the sided-composited temporal convolutional network, with its paper's equation numbers.
+
+The paper is named in docs/concepts/models.md.
 
 As in the paper's equations, the convolutions run along one loading point's feature vector. That is short, so every
 tensor here is (length, batch, channels): a tap is then one matrix product on a contiguous slice, with no padding.
