@@ -10,8 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-import services
-from common import print_table, seconds, softgauge_command
+from common import seconds
+from harness import services
+from harness.commands import softgauge_command
+from harness.tables import print_table
 from softgauge.data import snapshots
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from common import print_table, seconds
+from common import seconds
+from harness.tables import print_table
 from softgauge.ingestion.ingest import ingest
 from softgauge.io.writing import write_table
 from softgauge.maintenance import scaffold

@@ -13,7 +13,9 @@ from pathlib import Path
 
 import psutil
 
-from common import free_port, print_table, seconds, softgauge_command
+from common import seconds
+from harness.commands import free_port, softgauge_command
+from harness.tables import print_table
 
 
 def runs(root, repeats):

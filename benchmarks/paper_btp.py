@@ -11,7 +11,10 @@ import numpy as np
 import pandas as pd
 
 import papers
-from common import SINTER_SENSOR, bar_plot, print_table, retrain_and_predict
+from common import bar_plot
+from harness.commands import retrain_and_predict
+from harness.real_sets import SINTER_SENSOR
+from harness.tables import print_table
 from softgauge.core.sensor import Simulation
 from softgauge.features.series import Series
 from softgauge.kinds import build_kind
@@ -103,7 +106,7 @@ def measure(folder, name):
     elif method == "last value":
         errors = problem.errors(problem.training_data.naive())
     else:
-        from plain.dsted import PlainDsted
+        from harness.plain.dsted import PlainDsted
         from softgauge.candidates.fit_dsted import fit_dsted
         from softgauge.models.dsted import Dsted
 

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 import papers
-from common import bar_plot, print_table, retrain_and_predict
+from common import bar_plot
+from harness.commands import retrain_and_predict
+from harness.tables import print_table
 from softgauge.candidates.point_network import extract
 from softgauge.candidates.tabular import grow_trees
 from softgauge.core.sensor import Simulation
@@ -78,7 +80,7 @@ def trees_on(problem, describe, settings):
 
 
 def network(name):
-    from plain.sctcn import PlainSctcn
+    from harness.plain.sctcn import PlainSctcn
     from softgauge.candidates.fit_sctcn import fit_sctcn
     from softgauge.models.sctcn import Sctcn
 

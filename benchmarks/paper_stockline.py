@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 import papers
-from common import bar_plot, print_table, retrain_and_predict
+from common import bar_plot
+from harness.commands import retrain_and_predict
+from harness.tables import print_table
 from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 from softgauge.kinds.stockline.radar import refine
@@ -52,7 +54,7 @@ def scores_of(problem, model):
 
 
 def network(name):
-    from plain.cnn_lstm import PlainCnnLstm
+    from harness.plain.cnn_lstm import PlainCnnLstm
     from softgauge.kinds.stockline.fit_cnn_lstm import fit_cnn_lstm
     from softgauge.models.cnn_lstm import CnnLstm
 

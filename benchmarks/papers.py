@@ -11,7 +11,8 @@ from pathlib import Path
 import loky
 import numpy as np
 
-from common import Record, print_table
+from common import Record
+from harness.tables import print_table
 from softgauge.core.early_stopping import UPDATES_PER_STEP
 from softgauge.testing.in_memory import prepared
 from softgauge.tuning import scheduler, workers

@@ -11,8 +11,9 @@ from pathlib import Path
 import lightgbm
 import numpy as np
 
-from common import print_table, softgauge_command
-from real_sets import read_set
+from harness.commands import softgauge_command
+from harness.real_sets import read_set
+from harness.tables import print_table
 
 
 def main():

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from common import print_table, softgauge_command, watched
+from common import watched
+from harness.commands import softgauge_command
+from harness.tables import print_table
 
 QUARTER = 504_488 // 4 + 6  # in whole rounds of eight
 

@@ -23,7 +23,9 @@ import numpy as np
 import pandas as pd
 
 import softgauge
-from common import as_records, free_port, print_table, seconds, serving, softgauge_command, watched
+from common import seconds, watched
+from harness.commands import as_records, free_port, serving, softgauge_command
+from harness.tables import print_table
 from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 
@@ -68,7 +70,7 @@ def plain_pyfunc(predict, example, folder):
 def stockline(root, scratch):
     import torch
 
-    from plain.cnn_lstm import PlainCnnLstm
+    from harness.plain.cnn_lstm import PlainCnnLstm
     from softgauge.models.cnn_lstm import CnnLstmConfig
 
     network, sweeps = PlainCnnLstm(CnnLstmConfig()).eval(), simulated("stockline", 1600)
@@ -85,7 +87,7 @@ def stockline(root, scratch):
 def btp(root, scratch):
     import torch
 
-    from plain.dsted import PlainDsted
+    from harness.plain.dsted import PlainDsted
     from softgauge.models.dsted import DstedConfig
 
     rows = simulated("btp", 640)
@@ -110,7 +112,7 @@ def loading(root, scratch):
     import lightgbm
     import torch
 
-    from plain.sctcn import PlainSctcn
+    from harness.plain.sctcn import PlainSctcn
     from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
     from softgauge.models.sctcn import SctcnConfig
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-import services
+from harness import services
 from plant import Plant
 
 is_required = os.environ.get("SOFTGAUGE_TEST_CLUSTER") == "required"

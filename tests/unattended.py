@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from common import free_port, wait_for
+from harness.commands import free_port, wait_for
 from plant import is_alive
 from softgauge_flows.services.supervisor import PatientTransport
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from gate import autoregressive, gate, months, single_contests
+from harness.contests import autoregressive, gate, months, single_contests
 from softgauge.core.sensor import Slice
 from softgauge.core.settings import Gate
 from softgauge.data.simulation import wander

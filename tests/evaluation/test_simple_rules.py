@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gate import first_contest, first_models_passed
+from harness.contests import first_contest, first_models_passed
 from softgauge.core.settings import Gate
 from softgauge.evaluation.gate import Measure, judge
 from softgauge.evaluation.simple_rules import simple_rules

@@ -10,8 +10,8 @@ import httpx
 import pandas as pd
 import pytest
 
-import services
-from common import free_port, wait_for
+from harness import services
+from harness.commands import free_port, wait_for
 from machines import needs_services
 from plant import Plant
 from softgauge.errors import Fault

@@ -10,15 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from common import free_port
-from faults import promises
+from harness.commands import free_port
+from harness.faults import promises
 
 
 def test_a_seeded_sample_of_faults_breaks_no_promise():
-    command = [sys.executable, "-m", "faults", "--sample", "6", "--seed", "1"]
-    done = subprocess.run(
-        command, cwd=Path(__file__).parents[2] / "benchmarks", capture_output=True, text=True, check=False
-    )
+    command = [sys.executable, "-m", "harness.faults", "--sample", "6", "--seed", "1"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("stopped: ") >= 4  # a blow may also come too late
 

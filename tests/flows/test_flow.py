@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import psutil
 
-from common import wait_for
+from harness.commands import wait_for
 from plant import is_alive
 from softgauge_flows.prefect_records import forget_records
 from unattended import assert_closed_to_pages

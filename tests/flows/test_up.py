@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 
 from browser import needs_browser, open_page
-from common import wait_for
+from harness.commands import wait_for
 from unattended import assert_closed_to_pages, running, schedule
 
 

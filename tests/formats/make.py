@@ -1,6 +1,6 @@
 """Freezes what this release stores, for later releases to open. Run it once for each new format; never redo an old one.
 
-PYTHONPATH=tests:benchmarks python tests/formats/make.py /srv/plant
+PYTHONPATH=tests python tests/formats/make.py /srv/plant
 
 The folder must be new. MLflow records its path, so choose one that may be published. All the data is simulated.
 """

@@ -10,7 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fitted import PLANTS, export, fit, trained
-from input_guard import measure, real_sets
+from harness.failed_inputs import measure, real_sets
 from plant import SHARED, needs_real_data
 from softgauge.core import rules
 from softgauge.core.sensor import Simulation

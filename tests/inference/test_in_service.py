@@ -11,7 +11,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 import softgauge
-from common import as_records
+from harness.commands import as_records
 from plant import Plant
 from softgauge.inference import storage
 from softgauge.inference.predictor import Predictor

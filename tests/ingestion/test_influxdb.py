@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from common import free_port, wait_for
+from harness.commands import free_port, wait_for
 from softgauge.errors import Refused
 from softgauge.ingestion.ingest import Arrival
 from softgauge.ingestion.pulling import pull

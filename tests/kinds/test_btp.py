@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from common import SINTER_POSITIONS
+from harness.real_sets import SINTER_POSITIONS, ours, read_set
 from plant import SHARED, needs_real_data
-from real_sets import ours, read_set
 from softgauge.core.sensor import Simulation
 from softgauge.kinds import build_kind
 from softgauge.kinds.btp.profile import burn_through_point, rising_point

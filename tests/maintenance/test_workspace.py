@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from common import SINTER_SENSOR
+from harness.real_sets import SINTER_SENSOR
 
 CHECKOUT = Path(__file__).parents[2]
 

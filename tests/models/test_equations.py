@@ -5,9 +5,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from plain.cnn_lstm import PlainCnnLstm
-from plain.dsted import PlainDsted
-from plain.sctcn import PlainSctcn
+from harness.plain.cnn_lstm import PlainCnnLstm
+from harness.plain.dsted import PlainDsted
+from harness.plain.sctcn import PlainSctcn
 from softgauge.models.cnn_lstm import CnnLstm, CnnLstmConfig
 from softgauge.models.dsted import DenoisingGru, Dsted, DstedConfig, SpatialAttention, TemporalAttention, forecast_loss
 from softgauge.models.sctcn import CausalConv, ResidualBlock, Sctcn, SctcnConfig, TransposedBlock

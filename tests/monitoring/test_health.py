@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import softgauge
-from common import as_records
+from harness.commands import as_records
 from plant import Plant
 from softgauge.monitoring.health import check
 from softgauge.server.endpoint import Endpoint

@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pytest
 
-from common import free_port
-from drift import alarm_rates, error_false_alarms, gas_turbine, ours
+from harness.alarms import alarm_rates, error_false_alarms, gas_turbine, ours
+from harness.commands import free_port
 from plant import SHARED, Plant, needs_real_data
 from softgauge.ingestion import inbox
 from softgauge.kinds.sensor_files import read_sensor

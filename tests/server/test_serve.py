@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 import softgauge
 from browser import needs_browser, open_page
-from common import as_records, serving, wait_for
+from harness.commands import as_records, serving, wait_for
 from softgauge.monitoring.health import check
 from softgauge.server.endpoint import Endpoint
 from softgauge.server.metrics import Metrics

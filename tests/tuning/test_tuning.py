@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from common import wait_for
+from harness.commands import wait_for
 from plant import is_alive
 from softgauge.core.sensor import Simulation
 from softgauge.errors import Refused

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from faults import promises
-from faults.promises import SENSOR
-from faults.striking import apart, run
+from harness.faults import promises
+from harness.faults.promises import SENSOR
+from harness.faults.striking import apart, run
 
 TRIALS = 4
 

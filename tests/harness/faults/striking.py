@@ -27,7 +27,7 @@ _forks.set_forkserver_preload(
         "mlflow.store.tracking.sqlalchemy_store",
         "mlflow.store.model_registry.sqlalchemy_store",
         "dvc.repo",
-        "faults.promises",
+        "harness.faults.promises",
     ]
 )
 _WRITING = re.compile(r"\s*(?:INSERT INTO|UPDATE|DELETE FROM|CREATE TABLE)\s+(\w+)")

@@ -1,6 +1,6 @@
 """Strikes ingest and its undo, retrain, approve and rollback at each of their writes, and at random moments.
 
-cd benchmarks && python -m faults [--sample N] [--seed N] [--jobs N] [--only TEXT]
+cd tests && python -m harness.faults [--sample N] [--seed N] [--jobs N] [--only TEXT]
 """
 
 import argparse
@@ -15,9 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from common import print_table
-from faults import scenes
-from faults.striking import Blow
+from harness.faults import scenes
+from harness.faults.striking import Blow
+from harness.tables import print_table
 
 # In a mount namespace of our own, a small disk in memory can be filled without harm to anyone.
 OWN_MOUNTS = ["unshare", "--mount", "--map-root-user"]
@@ -78,7 +78,7 @@ def main():
     parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.own_mounts and not subprocess.run([*OWN_MOUNTS, "true"], check=False).returncode:
-        os.execvp("unshare", [*OWN_MOUNTS, sys.executable, "-m", "faults", *sys.argv[1:], "--own-mounts"])
+        os.execvp("unshare", [*OWN_MOUNTS, sys.executable, "-m", __package__, *sys.argv[1:], "--own-mounts"])
 
     chance = random.Random(arguments.seed)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as jobs:

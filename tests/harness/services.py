@@ -11,7 +11,7 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from common import free_port, wait_for
+from harness.commands import free_port, wait_for
 
 PASSWORD = "loopback-only"
 LOGINS = {"PGPASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": "softgauge", "AWS_SECRET_ACCESS_KEY": PASSWORD}
@@ -19,7 +19,10 @@ LOGINS = {"PGPASSWORD": PASSWORD, "AWS_ACCESS_KEY_ID": "softgauge", "AWS_SECRET_
 
 def program(name):
     """Debian keeps PostgreSQL's off the path, and .ci/run puts rclone in the checkout."""
-    places = [Path(__file__).parents[1] / ".services/bin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1]]
+    places = [
+        Path(__file__).resolve().parents[2] / ".services/bin",
+        *sorted(Path("/usr/lib/postgresql").glob("*/bin"))[::-1],
+    ]
     return shutil.which(name, path=os.pathsep.join([*map(str, places), os.environ["PATH"]]))
 
 

@@ -1,0 +1,1 @@
+"""Kills commands and fills the disk under them, then checks what is left."""
