@@ -2,23 +2,20 @@
 
 import logging
 import os
-import re
 import socket
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import sqlalchemy
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.db.db_types import DATABASE_ENGINES
 
 from softgauge.core.redaction import redacted
 from softgauge.errors import Fault, Refused
-from softgauge.registry import moving
+from softgauge.registry import moving, schemas
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
 
@@ -32,7 +29,6 @@ _DEFAULTS = {
 }
 _FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # in a cluster's blob store
 _SUPERSEDED = "mlflow-before-cluster.db"
-_checked: set[str] = set()
 _warn_once = cache(logging.getLogger(__name__).warning)
 
 
@@ -55,7 +51,7 @@ def connect(workspace: WorkspaceStorage) -> MlflowClient:
             # MLflow cannot finish tables that it left half made.
             with written_whole(workspace.mlflow_database) as draft:
                 _create_tables(f"sqlite:///{draft}", workspace.artifact_uri)
-        _check_schema(uri, is_ours=uri == workspace.mlflow_uri or bool(workspace.cluster))
+        schemas.check_registry(uri, is_ours=uri == workspace.mlflow_uri or bool(workspace.cluster))
         if workspace.mlflow_database.exists():
             moving.follow_folder(workspace)
     return _open(uri)
@@ -140,31 +136,6 @@ def _create_tables(uri: str, artifact_uri: str) -> None:
     SqlAlchemyStore(uri, artifact_uri).engine.dispose()
 
 
-def _check_schema(uri: str, is_ours: bool = True) -> None:
-    """Before MLflow does: where tables are missing it migrates in place, with no backup, under any other machine."""
-    from mlflow.store.db.utils import _get_latest_schema_revision, _get_schema_version, _has_mlflow_tables
-
-    if uri in _checked or re.split("[+:]", uri)[0] not in DATABASE_ENGINES:
-        return
-    try:
-        engine = moving.engine(uri)
-        is_unmade = engine.name == "sqlite" and not Path(engine.url.database or "").parent.exists()
-        if not is_ours and (is_unmade or not _has_mlflow_tables(engine)):
-            return  # a new database, in which MLflow has nothing to migrate
-        found, needed = _get_schema_version(engine), _get_latest_schema_revision()
-    except sqlalchemy.exc.DatabaseError as error:
-        remedy = (
-            "Restore it from a backup." if is_ours else "Check that MLFLOW_TRACKING_URI names it, and that it runs."
-        )
-        raise Fault(f"MLflow's database cannot be read: {error.orig}.", remedy) from error
-    if found != needed:
-        raise Fault(
-            f"MLflow's database has schema {found}, and the installed MLflow needs {needed}.",
-            f"If that is newer, back the database up and run `mlflow db upgrade '{uri}'`. If older, upgrade MLflow.",
-        )
-    _checked.add(uri)
-
-
 def _join_cluster(workspace: WorkspaceStorage, uri: str) -> None:
     """The first machine makes the registry, and brings its own along."""
     from mlflow.store.db.utils import _get_schema_version
@@ -174,7 +145,7 @@ def _join_cluster(workspace: WorkspaceStorage, uri: str) -> None:
     own, name = workspace.mlflow_database, f"{socket.gethostname()}:{workspace.root}".encode()
     founder = workspace.blobs.get(_FOUNDER)
     if own.exists():
-        _check_schema(workspace.mlflow_uri)
+        schemas.check_registry(workspace.mlflow_uri)
     if founder is None and (workspace.blobs.get(_FOUNDING) or not _get_schema_version(moving.engine(uri))):
         workspace.blobs.put(_FOUNDING, name)
         workspace.database.empty("mlflow")  # of what an interrupted attempt left

@@ -7,6 +7,7 @@ from typing import cast
 from mlflow.environment_variables import _MLFLOW_SERVER_BOOT_ID, _MLFLOW_SGI_NAME
 from starlette.types import ASGIApp
 
+from softgauge.registry import schemas
 from softgauge.registry.connection import connect
 from softgauge.storage.workspace import WorkspaceStorage
 
@@ -29,6 +30,8 @@ def build_app(workspace: WorkspaceStorage, with_login: bool) -> ASGIApp:
     if with_login:
         from mlflow.server.auth import create_app
 
+        schemas.check_logins(workspace)
+        schemas.create_logins(workspace)
         return cast(ASGIApp, create_app())
     from mlflow.server.asgi import app
 
