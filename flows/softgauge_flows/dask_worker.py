@@ -18,9 +18,11 @@ from distributed import Client, get_worker, worker_client
 
 from softgauge.data import dvc_store
 from softgauge.errors import Fault
-from softgauge.pipeline import preparing
-from softgauge.pipeline.job import Job, Result, RunSpec, code_version, digest, training_data_in
+from softgauge.pipeline import splitting, validating
+from softgauge.pipeline.job import Job, training_data_in
+from softgauge.pipeline.result import Result
 from softgauge.pipeline.running import Abandoned
+from softgauge.pipeline.spec import RunSpec, code_version, digest
 from softgauge.storage.files import written_whole
 from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
@@ -132,8 +134,8 @@ def _training_data_for(order: Order, prepared_in: Path, split: Split) -> Trainin
     with scratch(workspace) as folder:  # the rows that are mapped from it outlive it
         Job.at(folder).put("brief", order.spec)
         Job.at(folder).put("split", split)
-        preparing.validate(folder, publish=False)
-        preparing.label(folder)
+        validating.validate(folder, publish=False)
+        splitting.label(folder)
         return training_data_in(folder)
 
 

@@ -16,7 +16,8 @@ from prefect_dask.task_runners import DaskTaskRunner
 from softgauge.core.privacy import switch_off_telemetry
 from softgauge.data import snapshots
 from softgauge.errors import Fault, name_some
-from softgauge.pipeline.job import Result, RunSpec, code_version
+from softgauge.pipeline.result import Result
+from softgauge.pipeline.spec import RunSpec, code_version
 from softgauge.registry.versions import Registry
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage

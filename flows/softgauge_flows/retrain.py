@@ -10,8 +10,9 @@ from prefect.states import Completed, Failed
 
 from softgauge.data import snapshots
 from softgauge.ingestion.inbox import has_data
-from softgauge.pipeline.job import Result, RunSpec
-from softgauge.pipeline.preparing import snapshot
+from softgauge.pipeline.result import Result
+from softgauge.pipeline.snapshotting import snapshot
+from softgauge.pipeline.spec import RunSpec
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
 from softgauge_flows.notices import Notice, notify, on_crash

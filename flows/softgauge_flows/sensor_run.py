@@ -7,12 +7,15 @@ from typing import Any
 
 from softgauge.core.failures import explained
 from softgauge.errors import Refused
-from softgauge.pipeline.job import Job, Result, RunSpec
+from softgauge.pipeline.job import Job
 from softgauge.pipeline.judging import evaluate
 from softgauge.pipeline.learning import WorkerLauncher, on_this_machine, train, tune
-from softgauge.pipeline.preparing import ValidationSummary, split
 from softgauge.pipeline.report import render
+from softgauge.pipeline.result import Result
 from softgauge.pipeline.running import Abandoned, opened_job, run_to_verdict
+from softgauge.pipeline.spec import RunSpec
+from softgauge.pipeline.splitting import split
+from softgauge.pipeline.validating import ValidationSummary
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.runtime import Progress, Tasks, link_to_mlflow, show
 

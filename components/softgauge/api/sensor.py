@@ -13,7 +13,7 @@ from softgauge.errors import Refused
 
 if TYPE_CHECKING:
     from softgauge.monitoring.findings import Health
-    from softgauge.pipeline.job import Result
+    from softgauge.pipeline.result import Result
 
 log = logging.getLogger(__name__)
 
@@ -55,9 +55,9 @@ class Sensor(SensorVersions):
 
         `budget` is in seconds. What is not given comes from the sensor file's [search] table.
         """
-        from softgauge.pipeline.job import Result
-        from softgauge.pipeline.preparing import snapshot
+        from softgauge.pipeline.result import Result
         from softgauge.pipeline.running import opened_job, run_to_verdict
+        from softgauge.pipeline.snapshotting import snapshot
 
         self.require_data()
         search = {"budget": budget, "trials": trials, "seed": seed, "workers": workers}

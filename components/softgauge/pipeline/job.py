@@ -1,73 +1,27 @@
 """One sensor's retraining, as a folder. Each step reads what earlier steps left there, so tasks pass only its path."""
 
-import hashlib
 import json
-from datetime import datetime
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, TypeAdapter
 
-import softgauge
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Kind, Labels
 from softgauge.core.settings import Settings
 from softgauge.data import partitions, snapshots
-from softgauge.data.suite import Suite
 from softgauge.evaluation.contest import ContestData
-from softgauge.evaluation.scores import Scores
 from softgauge.kinds import build_kind
+from softgauge.pipeline.result import Outcome, Result
+from softgauge.pipeline.spec import RunSpec
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge.tuning.fitting import TrainingData
 from softgauge.tuning.split import Split
 
 MOST_CELLS = 30_000_000
-Outcome = Literal["challenger", "promoted", "kept", "undecided", "no_new_data", "data_refused", "failed"]
-OUTCOME_OF: dict[str, Outcome] = {"pass": "challenger", "fail": "kept", "undecided": "undecided"}
-
-
-class Result(BaseModel):
-    sensor: str
-    outcome: Outcome
-    reasons: list[str]
-    version: int | None = None
-    data_version: str | None = None
-    candidate: str | None = None
-    scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
-    naive_rule: str | None = None  # the simple rule that did best, and has the scores of `naive`
-    report: str | None = None
-    warnings: list[str] = []  # from validation
-    is_fault: bool = Field(default=False, exclude=True)  # it failed for another cause than a wrong input
-
-    @property
-    def is_complete(self) -> bool:
-        return self.outcome not in {"data_refused", "failed"}
-
-    def __str__(self) -> str:
-        scores = ", ".join(f"{role} {found.rmse:.4g}" for role, found in self.scores.items() if found.rmse is not None)
-        headline = f"{self.sensor}: {self.outcome}" + f", version {self.version} ({self.candidate})" * bool(
-            self.version
-        )
-        lines = [*[f"RMSE: {scores}"] * bool(scores), *self.reasons, *(f"Warning: {each}" for each in self.warnings)]
-        return "\n  ".join([headline, *lines, *[f"Report: {self.report}"] * bool(self.report)])
-
-    __repr__ = __str__
-
-
-class RunSpec(BaseModel):
-    """What a retraining works from, frozen at its start: an edit during the run acts on the next."""
-
-    sensor: str
-    settings: dict[str, Any]
-    suite: Suite
-    data_version: str
-    code_version: str
-    fingerprint: str
-    simulated: bool
-    known_until: datetime | None = None  # in a replay: the moment at which the retraining takes place
 
 
 class Rivals(BaseModel):
@@ -162,18 +116,6 @@ class Job:
 def training_data_in(folder: Path) -> TrainingData:
     job = Job.at(folder)
     return TrainingData.of(job.kind, job.rows(), job.labels(), job.get("split", Split))
-
-
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
-@cache
-def code_version() -> str:
-    """The release, and a digest of the source: an installed package has no commit, and a checkout may be edited."""
-    package = Path(softgauge.__file__).parent
-    source = {file.relative_to(package).as_posix(): file.read_text(encoding="utf-8") for file in package.rglob("*.py")}
-    return f"{softgauge.__version__}+{digest(source)[:12]}"
 
 
 def moment(nanoseconds: int) -> pd.Timestamp:

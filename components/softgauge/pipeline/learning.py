@@ -11,8 +11,8 @@ from pathlib import Path
 from softgauge.core.settings import Search
 from softgauge.data.suite import limits_of
 from softgauge.inference import storage
-from softgauge.pipeline.job import Job, digest, moment, training_data_in
-from softgauge.pipeline.preparing import chosen_candidates
+from softgauge.pipeline.job import Job, moment, training_data_in
+from softgauge.pipeline.spec import chosen_candidates, digest
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import Registry
 from softgauge.tuning import scheduler

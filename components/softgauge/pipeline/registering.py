@@ -5,9 +5,11 @@ from pathlib import Path
 from softgauge.data import snapshots
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
-from softgauge.pipeline.job import OUTCOME_OF, Job, Result, Rivals, digest, moment
+from softgauge.pipeline.job import Job, Rivals, moment
 from softgauge.pipeline.judging import Evaluation
 from softgauge.pipeline.report import Report
+from softgauge.pipeline.result import OUTCOME_OF, Result
+from softgauge.pipeline.spec import digest
 from softgauge.registry import pyfunc
 from softgauge.registry.approval import approve_unattended
 from softgauge.registry.ledger import CONTEST_FILE, open_ledger

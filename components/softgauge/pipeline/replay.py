@@ -19,8 +19,10 @@ from softgauge.errors import Refused
 from softgauge.evaluation.contest import as_it_serves, hold_contest
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
-from softgauge.pipeline import learning, preparing
-from softgauge.pipeline.job import OUTCOME_OF, Job, RunSpec, moment, training_data_in
+from softgauge.pipeline import learning, splitting, validating
+from softgauge.pipeline.job import Job, moment, training_data_in
+from softgauge.pipeline.result import OUTCOME_OF
+from softgauge.pipeline.spec import RunSpec, chosen_candidates, spec_of
 from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge.tuning import scheduler, workers
@@ -63,7 +65,7 @@ def walk(
     only: list[str],
 ) -> Walked:
     effort = {} if search.get("budget") or search.get("trials") else {"budget": DEFAULT_BUDGET}
-    spec = preparing.spec_of(workspace, sensor, {**search, **effort}, only)
+    spec = spec_of(workspace, sensor, {**search, **effort}, only)
     files = snapshots.recall(workspace, sensor, spec.data_version).partitions
     oldest, newest = min(file.span[0] for file in files), partitions.newest_time(files)
     if not oldest < start <= newest:
@@ -101,8 +103,8 @@ class _Walker:
             return "no new data"
         Job.at(self._folder).put("brief", self._spec.model_copy(update={"known_until": now - TICK}))
         try:
-            preparing.validate(self._folder, publish=False)
-            preparing.label(self._folder)
+            validating.validate(self._folder, publish=False)
+            splitting.label(self._folder)
             return self._contend(now) if self.policies else self._begin(now)
         except Refused as refusal:
             if isinstance(refusal, BrokenSuite):
@@ -146,7 +148,7 @@ class _Walker:
         job = Job.at(self._folder)
         job.put("split", split := plan_split(job.rows(), job.labels(), self.kind.holdout_units, champion_until))
         training_data, settings = training_data_in(self._folder), self.kind.settings.search
-        names = [candidate.name for candidate in preparing.chosen_candidates(self.kind)]
+        names = [candidate.name for candidate in chosen_candidates(self.kind)]
         study_storage = StudyStorage.in_folder(self._folder)
         with job.workspace.lock("search", this_machine_only=True):
             pool = self._workers_for(training_data, partial(training_data_in, self._folder))

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from softgauge.inference import storage
-from softgauge.pipeline.job import Job, code_version
+from softgauge.pipeline.job import Job
+from softgauge.pipeline.spec import code_version
 from softgauge.registry.versions import Registry
 from softgauge.storage.scratch import scratch
 
@@ -34,11 +35,11 @@ def table_of(registry: Registry, version: int) -> tuple[pd.DataFrame, bool]:
 
 def reproduce(registry: Registry, version: int) -> dict[str, Any]:
     """Refit from the recorded data, settings, parameters and lengths, and score on the same holdout."""
-    from softgauge.pipeline import judging, learning, preparing
+    from softgauge.pipeline import judging, learning, splitting, validating
 
     with recorded_job(registry, version) as job:
-        preparing.validate(job.folder, publish=False)
-        preparing.label(job.folder)
+        validating.validate(job.folder, publish=False)
+        splitting.label(job.folder)
         learning.train(job.folder)
         data = job.contest_data()
         again = data.holdout.scores(data.answer(storage.load(job.folder / "bundle"))).rmse

@@ -6,11 +6,15 @@ from typing import Any, cast
 
 from softgauge.data.suite import BrokenSuite
 from softgauge.errors import Refused
-from softgauge.pipeline.job import Job, Result, RunSpec
+from softgauge.pipeline.job import Job
 from softgauge.pipeline.judging import evaluate
 from softgauge.pipeline.learning import WorkerLauncher, on_this_machine, train, tune
-from softgauge.pipeline.preparing import label, split, unless_new, validate
 from softgauge.pipeline.registering import abandon, register
+from softgauge.pipeline.result import Result
+from softgauge.pipeline.snapshotting import unless_new
+from softgauge.pipeline.spec import RunSpec
+from softgauge.pipeline.splitting import label, split
+from softgauge.pipeline.validating import validate
 from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
 

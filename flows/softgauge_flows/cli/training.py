@@ -15,7 +15,7 @@ from softgauge_flows.embedded import prefect_api
 if TYPE_CHECKING:
     from softgauge.monitoring.findings import Health
     from softgauge.monitoring.served import Served
-    from softgauge.pipeline.job import Result
+    from softgauge.pipeline.result import Result
 
 
 def retrain(arguments: Namespace) -> Answer:

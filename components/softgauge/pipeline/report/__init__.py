@@ -10,7 +10,7 @@ import pandas as pd
 
 from softgauge.pipeline.job import Job, Rivals, moment
 from softgauge.pipeline.judging import Evaluation
-from softgauge.pipeline.preparing import ValidationSummary
+from softgauge.pipeline.validating import ValidationSummary
 from softgauge.tuning.fitting import Winner
 from softgauge.tuning.split import Split
 from softgauge.tuning.studies import TrialRecord

@@ -1,0 +1,57 @@
+"""The steps that settle what is learnt and what is held out: label and split."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from softgauge.errors import Fault
+from softgauge.pipeline.job import Job, Rivals
+from softgauge.pipeline.result import Result
+from softgauge.pipeline.spec import digest
+from softgauge.registry.ledger import Ledger, open_ledger
+from softgauge.tuning.split import NothingUnseen, plan_split
+
+log = logging.getLogger(__name__)
+
+
+def label(folder: Path) -> None:
+    job = Job.at(folder)
+    labels = job.kind.label(job.rows())
+    job.put_labels(labels)
+    if job.spec.known_until is None:
+        log.info("%s: %s rows have a %s label", job.spec.sensor, f"{labels.scored.sum():,}", labels.origin)
+
+
+def split(folder: Path) -> Result | None:
+    job = Job.at(folder)
+    rows, labels, kind = job.rows(), job.labels(), job.kind
+    with open_ledger(job.workspace, job.spec.sensor) as ledger:
+        champion, earlier = ledger.champion, ledger.history.contests_against(ledger.champion)
+        present = {"champion": champion, "waiting": ledger.challenger}
+        contests = {role: (version, ledger.contest(version)) for role, version in present.items() if version}
+    comparable, until = {}, {}
+    for role, (version, contest) in contests.items():
+        if contest and contest.label_definition == digest(labels.definition):
+            _prove_loads(ledger, role, version)
+            comparable[role], until[role] = version, pd.Timestamp(contest.fitted_until).value
+    try:
+        planned = plan_split(rows, labels, kind.holdout_units, until.pop("champion", None), list(until.values()))
+    except NothingUnseen:
+        needed = f"About {2 * kind.holdout_units[0]} newer {kind.unit_name}, labelled, would allow a contest."
+        return job.result(
+            "undecided", [f"No labelled rows are later than those that its rivals were fitted on. {needed}"]
+        )
+    job.put("split", planned)
+    job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
+    log.info("%s: the last %s rows are held out", job.spec.sensor, f"{len(planned.holdout(rows, labels)):,}")
+    return None
+
+
+def _prove_loads(ledger: Ledger, role: str, version: int) -> None:
+    """Now, rather than after the search."""
+    try:
+        ledger.registry.stored_predictor(version)
+    except Fault as fault:
+        command = f"rollback {ledger.sensor}" if role == "champion" else f"reject {ledger.sensor} {version}"
+        raise Fault(fault.headline, f"Restore mlruns/ from a backup, or run `softgauge {command}`.") from fault
