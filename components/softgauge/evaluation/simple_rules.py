@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.arrays import Floats
+from softgauge.core.label_delay import LabelDelay
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Kind, Labels
 from softgauge.core.settings import Settings
@@ -24,7 +25,7 @@ def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split)
     if kind.measured_column:
         values, noun = rows.column(kind.measured_column), "value"
     elif kind.label_delay_s is not None and labels.origin != "derived":
-        known_at = rows.time + round(kind.label_delay_s * 1e9)
+        known_at = LabelDelay.of(kind.label_delay_s).known_at(rows.time)
     else:
         values, come_back = np.where(labels.known_at < split.holdout_from, values, np.nan), False
 

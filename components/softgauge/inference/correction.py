@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from softgauge.core.arrays import Floats, Ints
+from softgauge.core.label_delay import LabelDelay
 from softgauge.core.stored import Stored
 
 HALF_LIVES = (1.0, 4.0, 16.0, 64.0)  # in labels
@@ -58,13 +59,13 @@ class Correction(Stored):
         return even.model_copy(update={"shares": shares.tolist()}), left
 
     @property
-    def delay_ns(self) -> int:
-        return round(self.delay_s * 1e9)
+    def delay(self) -> LabelDelay:
+        return LabelDelay.of(self.delay_s)
 
     @property
     def lasts_ns(self) -> float:
         """How long after the newest label's time the correction still applies."""
-        return self.delay_ns + self.stale_s * 1e9
+        return self.delay.ns + self.stale_s * 1e9
 
     def _known_means(self, times: Ints, errors: Floats) -> Floats:
         rule, labelled = RunningBias(self), times[np.isfinite(errors)]
@@ -72,7 +73,7 @@ class Correction(Stored):
         track = [
             bias.means for bias in accumulate(pairs, lambda bias, pair: rule.after(bias, *pair), initial=rule.start)
         ]
-        known = np.searchsorted(labelled, times - self.delay_ns, side="right")
+        known = self.delay.counts_known(labelled, times)
         fresh = times - np.r_[times[:1], labelled][known] <= self.lasts_ns
         return np.asarray(np.array(track)[known] * fresh[:, None])
 

@@ -6,10 +6,9 @@ So a label that is corrected, or comes after newer ones, counts as if it had bee
 
 import copy
 import math
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +23,6 @@ CHECKPOINT_EVERY = 256  # labels
 
 Name = tuple[Any, ...]  # a row's time in nanoseconds, and its keys
 Label = tuple[Name, int, float]  # its row, its own time, and its value
-_time = itemgetter(0)
 
 
 class Issued(NamedTuple):
@@ -47,13 +45,10 @@ class Learnt(NamedTuple):
 class LateLabels:
     def __init__(self, correction: Correction, trusting: bool = False) -> None:
         """`trusting` leaves out the checks for runs of bad labels and for lasting offsets."""
-        self._delay_ns, self._rule, self._trusting = (
-            correction.delay_ns,
-            RunningBias(correction, not trusting),
-            trusting,
-        )
+        self._delay, self._rule, self._trusting = correction.delay, RunningBias(correction, not trusting), trusting
         self._labels: dict[Name, Mapping[int, float]] = {}  # a period may hold several
         self._names: list[Name] = []  # of those, in order
+        self._times: list[int] = []
         self._learnt = [Learnt(self._rule.start, 1.0)]  # before the first label, and after each that has been due
         self._checks = [LabelCheck()]  # as it stood before every CHECKPOINT_EVERY labels
         self._check = LabelCheck()
@@ -64,7 +59,7 @@ class LateLabels:
         """A copy that carries on by itself. Its rows may lack history, or be a what-if, so our sound answers stand."""
         twin = copy.copy(self)
         twin._labels, twin._names, twin._learnt = self._labels.copy(), self._names.copy(), self._learnt.copy()
-        twin._checks, twin._check = self._checks.copy(), self._check.copy()
+        twin._times, twin._checks, twin._check = self._times.copy(), self._checks.copy(), self._check.copy()
         twin._inherited = {**self._inherited, **self._issued} if self._inherited else self._issued.copy()
         twin._issued = {}
         return twin
@@ -91,6 +86,7 @@ class LateLabels:
             place = bisect_left(self._names, name)
             if not known:
                 self._names.insert(place, name)
+                self._times.insert(place, name[0])
             self._unlearn_from(place)
 
     def answer(self, names: Sequence[Name], values: Floats, halves: Floats, sound: Mask) -> tuple[Floats, Floats]:
@@ -131,7 +127,7 @@ class LateLabels:
             self._unlearn_from(bisect_left(self._names, name))
 
     def _known_at(self, time: int) -> Learnt:
-        due = bisect_right(self._names, time - self._delay_ns, key=_time)
+        due = self._delay.count_known(self._times, time)
         self._learn_first(due)
         return self._learnt[due]
 
@@ -151,7 +147,7 @@ class LateLabels:
         if (issued := self._issued.get(name) or self._inherited.get(name)) is None:
             return bias, widening
         time, error = name[0], self._value(place) - issued.value
-        due_then = bisect_right(self._names, time - self._delay_ns, hi=place, key=_time)
+        due_then = min(self._delay.count_known(self._times, time), place)
         then, width = self._learnt[due_then], Width()
         width.factor = widening
         missed = abs(error - self._rule.at(then.bias, time)) > issued.half_width * then.widening
@@ -176,4 +172,4 @@ class LateLabels:
             count = checkpoints * CHECKPOINT_EVERY
             for name in self._names[:count]:
                 del self._labels[name]
-            del self._names[:count], self._learnt[:count], self._checks[:checkpoints]
+            del self._names[:count], self._times[:count], self._learnt[:count], self._checks[:checkpoints]

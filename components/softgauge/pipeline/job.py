@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, TypeAdapter
 
-from softgauge.core.rows import Rows
+from softgauge.core.label_delay import LabelDelay
+from softgauge.core.rows import Rows, nanoseconds
 from softgauge.core.sensor import Kind, Labels
 from softgauge.core.settings import Settings
 from softgauge.data import partitions, snapshots
@@ -65,7 +66,9 @@ class Job:
             return self._stored(since, until)
         now = pd.Timestamp(self.spec.known_until)
         table = self._stored(since, min(until or now, now))
-        awaited = self.kind.stamps(table["time"]) > now - pd.Timedelta(seconds=self.kind.label_delay_s or 0)
+        awaited = (
+            LabelDelay.of(self.kind.label_delay_s).known_at(nanoseconds(self.kind.stamps(table["time"]))) > now.value
+        )
         return table.assign(**{name: table[name].mask(awaited) for name in self.kind.schema.labels})
 
     def _stored(self, since: pd.Timestamp | None, until: pd.Timestamp | None) -> pd.DataFrame:

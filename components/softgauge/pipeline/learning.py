@@ -11,6 +11,7 @@ from pathlib import Path
 from softgauge.core.settings import Search
 from softgauge.data.suite import limits_of
 from softgauge.inference import storage
+from softgauge.inference.bundle import Bundle
 from softgauge.pipeline.job import Job, moment, training_data_in
 from softgauge.pipeline.spec import chosen_candidates, digest
 from softgauge.registry.tracking import Run
@@ -43,6 +44,27 @@ def on_this_machine(job: Job, training_data: TrainingData, wanted: int | None, m
         started(int(min(wanted or cores(), most))) as workers_for,
     ):
         yield workers_for(training_data, partial(training_data_in, job.folder))
+
+
+def search(
+    job: Job,
+    training_data: TrainingData,
+    study_storage: StudyStorage,
+    pool: Workers,
+    on_trial: Callable[[TrialRecord], None] = lambda record: None,
+) -> list[TrialRecord]:
+    """Leaves the winner in the job."""
+    settings, names = job.kind.settings.search, [candidate.name for candidate in chosen_candidates(job.kind)]
+    winner, trials = scheduler.tune(
+        names, training_data, effort_of(settings), settings.seed, study_storage, pool, on_trial
+    )
+    job.put("winner", winner)
+    return trials
+
+
+def refit(job: Job, training_data: TrainingData) -> tuple[Bundle, Bundle]:
+    """The winner and the naive rule."""
+    return training_data.bundles(job.spec.sensor, limits_of(job.spec.suite), job.get("winner", Winner))
 
 
 def tune(folder: Path, start_workers: WorkerLauncher = on_this_machine) -> None:
@@ -78,9 +100,9 @@ def tune(folder: Path, start_workers: WorkerLauncher = on_this_machine) -> None:
     with start_workers(job, training_data, settings.workers, effort.trials) as pool:
         log.info("%s: searching %s for up to %s", spec.sensor, ", ".join(names), " or ".join(bounds))
         began = time.monotonic()
-        winner, trials = scheduler.tune(names, training_data, effort, settings.seed, study_storage, pool, show)
+        trials = search(job, training_data, study_storage, pool, show)
         seconds = time.monotonic() - began
-    job.put("winner", winner)
+    winner = job.get("winner", Winner)
     job.put("trials", trials)
     busy = sum(trial.seconds for trial in trials)
     job.put("effort", {"seconds": seconds, "workers": pool.count, "trial_seconds": busy})
@@ -97,10 +119,10 @@ def tune(folder: Path, start_workers: WorkerLauncher = on_this_machine) -> None:
 def train(folder: Path) -> None:
     """Refit the winner, and store it and the naive rule: the contest meets both only as bundles."""
     job, training_data = Job.at(folder), training_data_in(folder)
-    sensor, winner, limits = job.spec.sensor, job.get("winner", Winner), limits_of(job.spec.suite)
+    sensor, winner = job.spec.sensor, job.get("winner", Winner)
     recent = training_data.rows.table["time"].tail(REFERENCE_ROWS)
     examples = job.table(since=recent.iloc[0], until=recent.iloc[-1])
-    for name, bundle in zip(("bundle", "naive"), training_data.bundles(sensor, limits, winner), strict=True):
+    for name, bundle in zip(("bundle", "naive"), refit(job, training_data), strict=True):
         storage.save(bundle, folder / name, examples)
     until = moment(training_data.split.holdout_from)
     log.info("%s: refitted %s on the rows before %s", sensor, winner.candidate, f"{until:%F %R}")

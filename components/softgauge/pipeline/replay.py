@@ -22,11 +22,11 @@ from softgauge.inference.stream import Stream
 from softgauge.pipeline import learning, splitting, validating
 from softgauge.pipeline.job import Job, moment, training_data_in
 from softgauge.pipeline.result import OUTCOME_OF
-from softgauge.pipeline.spec import RunSpec, chosen_candidates, spec_of
+from softgauge.pipeline.spec import RunSpec, spec_of
 from softgauge.storage.scratch import scratch
 from softgauge.storage.workspace import WorkspaceStorage
-from softgauge.tuning import scheduler, workers
-from softgauge.tuning.split import NothingUnseen, Split, plan_split
+from softgauge.tuning import workers
+from softgauge.tuning.split import NothingUnseen, Split
 from softgauge.tuning.studies import StudyStorage
 
 log = logging.getLogger(__name__)
@@ -146,17 +146,13 @@ class _Walker:
 
     def _train(self, champion_until: int | None) -> tuple[Split, Predictor, Predictor]:
         job = Job.at(self._folder)
-        job.put("split", split := plan_split(job.rows(), job.labels(), self.kind.holdout_units, champion_until))
-        training_data, settings = training_data_in(self._folder), self.kind.settings.search
-        names = [candidate.name for candidate in chosen_candidates(self.kind)]
-        study_storage = StudyStorage.in_folder(self._folder)
+        split = splitting.hold_out(job, champion_until)
+        training_data, study_storage = training_data_in(self._folder), StudyStorage.in_folder(self._folder)
         with job.workspace.lock("search", this_machine_only=True):
             pool = self._workers_for(training_data, partial(training_data_in, self._folder))
-            winner, _ = scheduler.tune(
-                names, training_data, learning.effort_of(settings), settings.seed, study_storage, pool
-            )
+            learning.search(job, training_data, study_storage, pool)
         study_storage.forget()
-        challenger, naive = map(Predictor, training_data.bundles(self._spec.sensor, self._limits, winner))
+        challenger, naive = map(Predictor, learning.refit(job, training_data))
         return split, challenger, naive
 
     def _put_in_service(

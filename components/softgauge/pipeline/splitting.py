@@ -1,6 +1,7 @@
 """The steps that settle what is learnt and what is held out: label and split."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -10,7 +11,7 @@ from softgauge.pipeline.job import Job, Rivals
 from softgauge.pipeline.result import Result
 from softgauge.pipeline.spec import digest
 from softgauge.registry.ledger import Ledger, open_ledger
-from softgauge.tuning.split import NothingUnseen, plan_split
+from softgauge.tuning.split import NothingUnseen, Split, plan_split
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,13 @@ def label(folder: Path) -> None:
     job.put_labels(labels)
     if job.spec.known_until is None:
         log.info("%s: %s rows have a %s label", job.spec.sensor, f"{labels.scored.sum():,}", labels.origin)
+
+
+def hold_out(job: Job, champion_until: int | None, others_until: Sequence[int] = ()) -> Split:
+    """Leaves the split in the job. Each `until` is the time before which a rival was fitted."""
+    planned = plan_split(job.rows(), job.labels(), job.kind.holdout_units, champion_until, others_until)
+    job.put("split", planned)
+    return planned
 
 
 def split(folder: Path) -> Result | None:
@@ -36,13 +44,12 @@ def split(folder: Path) -> Result | None:
             _prove_loads(ledger, role, version)
             comparable[role], until[role] = version, pd.Timestamp(contest.fitted_until).value
     try:
-        planned = plan_split(rows, labels, kind.holdout_units, until.pop("champion", None), list(until.values()))
+        planned = hold_out(job, until.pop("champion", None), list(until.values()))
     except NothingUnseen:
         needed = f"About {2 * kind.holdout_units[0]} newer {kind.unit_name}, labelled, would allow a contest."
         return job.result(
             "undecided", [f"No labelled rows are later than those that its rivals were fitted on. {needed}"]
         )
-    job.put("split", planned)
     job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
     log.info("%s: the last %s rows are held out", job.spec.sensor, f"{len(planned.holdout(rows, labels)):,}")
     return None
