@@ -68,6 +68,14 @@ def test_a_large_file_is_read_in_pieces_and_lands_whole_or_not_at_all(plant, exp
     assert partitions.load_latest(stored, schema, 120)["y"].tolist() == list(range(380, 500))
 
 
+def test_rows_with_one_stamp_in_different_pieces_are_both_set_aside(plant, export, monkeypatch):
+    monkeypatch.setattr("softgauge.io.readers.files.PIECE_BYTES", 1000)
+    rows = pd.DataFrame({"time": pd.date_range("2026", periods=100, freq="h", tz="UTC"), "y": np.arange(100.0)})
+    done = plant.run("ingest", "tank", export(pd.concat([rows, rows[:1].assign(y=7)]).to_csv(index=False)))
+    assert ([row["line"] for row in done["set_aside"]], done["rows_new"], done["values_changed"]) == ([2, 102], 99, 0)
+    assert_frame_equal(plant.table("export", "tank"), rows[1:].reset_index(drop=True))
+
+
 def test_every_row_is_kept_or_set_aside_with_its_reason(plant, export):
     lines = ["2026-01-01 01:00,1", "2026-01-01 01:00,1", ",2", "2026-01-01 02:00,3", "2026-01-01 02:00,4"]
     lines += ["0001-01-01 00:00,5", "2026-01-01 03:00,Bad Input", "2026-01-01 04:00,inf"]

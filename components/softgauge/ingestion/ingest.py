@@ -188,7 +188,7 @@ class _Reading:
         spellings = partitions.column_names(earlier) if schema.open_ended else []
         reader = Reader(schema, self._source, spellings, True, any_columns=arrival.unchanged, past_only=True)
         times, shift = list[pd.Timestamp](), None
-        for piece in reader.file(file, shown):
+        for piece in reader.file(file, shown, self._workspace.state("scratch")):
             times += [piece["time"].iloc[0], piece["time"].iloc[-1]]
             incoming = TableDiff.with_stored(piece, [*journal.stored, *draft.written(since=times[-2])], schema)
             if reader.clock.saw_local_times and not shift:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -151,6 +152,16 @@ class CsvSheet(TextSheet):
             )
         self.header = (self.header + [""] * width)[:width]
         return width
+
+
+def as_arrow(frame: pd.DataFrame) -> Any:
+    """An index counts as columns if it has names, or holds times."""
+    if isinstance(frame.index, pd.DatetimeIndex) and not frame.index.name:
+        frame = frame.rename_axis("time")
+    if any(frame.index.names):
+        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
+    arrays = [pa.array(column.astype("str") if column.dtype == object else column) for _, column in frame.items()]
+    return pa.table(arrays, names=list(map(str, frame.columns)))
 
 
 def open_sheet(file: Path, source: Source, knows: Callable[[str], bool]) -> Sheet:

@@ -37,6 +37,18 @@ class Cells:
     excel_time: Any = None  # WinCC's Time_ms
     broken: list[tuple[int, str]] = field(default_factory=list)
 
+    def joined(self, later: Cells) -> Cells:
+        def both(first: Any, second: Any) -> Any:
+            if isinstance(first, np.ndarray):
+                return np.concatenate([first, second])
+            return None if first is None else pa.concat_arrays([first, second])
+
+        arrays = {
+            name: both(getattr(self, name), getattr(later, name)) for name in vars(self).keys() - {"columns", "broken"}
+        }
+        pairs = zip(self.columns, later.columns, strict=True)
+        return Cells(columns=[(name, both(first, second)) for (name, first), (_, second) in pairs], **arrays)
+
 
 class Shape:
     def __init__(self, sheet: Sheet, source: Source, own_columns: Sequence[str], is_wide: bool) -> None:

@@ -2,32 +2,36 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from softgauge.core.arrays import Mask
+from softgauge.core.arrays import Ints, Mask
 from softgauge.core.rows import STOPPED
 from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source
 from softgauge.errors import Refused, name_some
 from softgauge.io.readers import units
 from softgauge.io.readers.columns import Account, Converter, refuse_if_cut_short
-from softgauge.io.readers.files import Sheet, TypedSheet, explained, open_sheet
+from softgauge.io.readers.files import PIECE_CELLS, Sheet, TypedSheet, as_arrow, explained, open_sheet
 from softgauge.io.readers.layouts import Cells, Shape
 from softgauge.io.readers.names import Names
 from softgauge.io.readers.numbers import as_text, find_decimal, read_numbers, unit_in_cells
-from softgauge.io.readers.repeats import settle_repeats
+from softgauge.io.readers.repeats import FOLLOWS, Pace, has_repeats, settle_repeats
+from softgauge.io.readers.time_order import by_time
 from softgauge.io.readers.times import FUTURE, UNREADABLE, Clock, in_future
 
 SIMULATED = "simulated"  # the column by which `softgauge simulate` marks its files
 # Beyond these, we are misreading a format, not meeting a row of units or totals.
 STRAY_ROWS, STRAY_SHARE = 3, 0.05
 WIDE_TABLE = 80  # columns. Beyond it pandas is quicker on one copied block than on an array for each
-_SERIES, _VALUE = "~series", "~value"
+MOST_JOINED = 16  # pieces, to have both passes of the repeated autumn hour in one
+_SERIES, _VALUE, _LINE = "~series", "~value", "~line"
+
+type _Times = tuple[pd.Series, dict[str, Mask]]  # with the rows that have none, for each reason
 
 
 class Reader:
@@ -48,6 +52,7 @@ class Reader:
         self._schema, self._source, self._allow_partial = schema, source, allow_partial
         self._names = Names([*spellings, *self._schema.known, SIMULATED], source.columns)
         self._seen: dict[str, None] = {}
+        self._tags: dict[str, None] = {}  # of a long export, those that are kept
         self._is_file = False
         self.account = Account()
         # What the export has shown of its habits, which `draft` writes down.
@@ -60,20 +65,47 @@ class Reader:
         """All that the export has shown so far, by our names where they have one."""
         return list(self._seen)
 
-    def file(self, file: Path, called: str | None = None) -> Iterator[pd.DataFrame]:
+    def file(self, file: Path, called: str | None = None, scratch: Path | None = None) -> Iterator[pd.DataFrame]:
+        """In order of time. A file of several pieces is sorted in `scratch`, by default the temporary folder."""
         self._is_file = True
+        yield from self._settled(self._file_pieces(file, called), scratch)
+
+    def frame(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        table = as_arrow(frame)
+        with explained("The frame"):
+            yield from self._settled(self._read(TypedSheet(table.column_names, [table])))
+
+    def _file_pieces(self, file: Path, called: str | None) -> Iterator[tuple[pd.DataFrame, Ints]]:
         with explained(called or file):
             yield from self._read(open_sheet(file, self._source, self._names.knows))
 
-    def frame(self, frame: pd.DataFrame) -> Iterator[pd.DataFrame]:
-        if any(frame.index.names):
-            frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-        arrays = [pa.array(column.astype("str") if column.dtype == object else column) for _, column in frame.items()]
-        header = list(map(str, frame.columns))
-        with explained("The frame"):
-            yield from self._read(TypedSheet(header, [pa.table(arrays, names=header)]))
+    def _settled(
+        self, pieces: Iterator[tuple[pd.DataFrame, Ints]], scratch: Path | None = None
+    ) -> Iterator[pd.DataFrame]:
+        """Rows with one name may lie anywhere in an export, so they are brought together before any is passed on."""
+        first, pace = list(islice(pieces, 2)), Pace()
+        if not first:
+            return
+        name = self._schema.row_name + [_SERIES] * (self.shape.layout != "wide")
+        if len(first) == 1 and not has_repeats(first[0][0], name):
+            yield from self._finish(first[0][0])
+            return
+        is_long, pieces = len(first) > 1, chain((first.pop(0) for _ in range(len(first))), pieces)
+        marked = (pace.follow(piece, name).assign(**{_LINE: line[piece.index]}) for piece, line in pieces)
+        for piece in by_time(marked, scratch) if is_long else marked:
+            table = piece.drop(columns=[FOLLOWS, _LINE])
+            if has_repeats(table, name):
+                table, reasons = settle_repeats(table, name, piece[FOLLOWS], pace.is_fast)
+                keep, is_stop = np.ones(len(table), dtype=bool), _is_stop(table)
+                for reason, holds in reasons.items():
+                    lines = piece[_LINE][holds & keep & ~is_stop]
+                    self.account.set_aside.append(pd.DataFrame({"line": lines, "reason": reason}))
+                    keep &= ~holds
+                table = table[keep]
+            yield from self._finish(table)
 
-    def _read(self, sheet: Sheet) -> Iterator[pd.DataFrame]:
+    def _read(self, sheet: Sheet) -> Iterator[tuple[pd.DataFrame, Ints]]:
+        """Each piece's rows, or a long export's readings, with the line for each number of its index."""
         schema = self._schema
         readings = [name for name in self._schema.known if name not in schema.row_name]
         header = set(self._names.translate(sheet.header, remember=False))
@@ -82,15 +114,31 @@ class Reader:
         self.sheet, self.shape = sheet, Shape(sheet, self._source, own_columns, is_wide)
         if self.shape.layout == "wide" and "time" in header:
             self._require(header)  # now, rather than after a million rows
-        for cells in self.shape.cells():
-            if cells.broken:
-                self.account.set_aside.append(pd.DataFrame(cells.broken, columns=["line", "reason"]))
-                if len(cells.broken) > max(STRAY_ROWS, STRAY_SHARE * self.account.rows_kept):
-                    raise Refused("line {} {}, and many more differ too.".format(*cells.broken[0]))
-            if len(table := self._piece(cells)):
-                yield table
+        for cells, times in self._timed_cells():
+            if len(table := self._piece(cells, *times)):
+                yield table, cells.line
         if self._seen:
             self._require({"time", *self._seen})
+
+    def _timed_cells(self) -> Iterator[tuple[Cells, _Times]]:
+        """No piece ends within the repeated autumn hour, whose two passes only the order of rows tells apart."""
+        held, joined, rows = None, 0, 0
+        for cells in self.shape.cells():
+            rows += len(cells.line)
+            if cells.broken:
+                self.account.set_aside.append(pd.DataFrame(cells.broken, columns=["line", "reason"]))
+                if len(cells.broken) > max(STRAY_ROWS, STRAY_SHARE * rows):
+                    raise Refused("line {} {}, and many more differ too.".format(*cells.broken[0]))
+            if not len(cells.line):
+                self._seen |= dict.fromkeys(dict(self._named(cells.columns)))
+                continue
+            whole: Cells = held[0].joined(cells) if held else cells
+            held, joined = (whole, self._times(whole)), joined + 1
+            if joined == MOST_JOINED or not self.clock.ended_in_repeated_hour:
+                yield held
+                held, joined = None, 0
+        if held:
+            yield held
 
     def _require(self, found: Iterable[str]) -> None:
         schema, found = self._schema, set(found)
@@ -109,19 +157,16 @@ class Reader:
                 "Map the plant's names under [source.columns] in the sensor file. If they are garbled, set `encoding`.",
             )
 
-    def _piece(self, cells: Cells) -> pd.DataFrame:
+    def _piece(self, cells: Cells, time: pd.Series, reasons: dict[str, Mask]) -> pd.DataFrame:
         schema = self._schema
         columns = dict(self._named(cells.columns))
         self._seen |= dict.fromkeys(columns)
-        if not len(cells.line):
-            return pd.DataFrame()
         if not set(schema.keys) <= columns.keys():
             self._require({"time", *columns})
         if self.converter.decimal is None:
             values = [column for name, column in columns.items() if name not in schema.text and self._wanted(name)]
             self.converter.decimal = find_decimal([cells.value] if cells.series is not None else values[:60])
         series = None if cells.series is None else cells.series.to_pandas()
-        time, reasons = self._times(cells, series)
         if series is not None:
             is_marker = series.str.startswith("$RT_").to_numpy()
             reasons = {
@@ -141,12 +186,12 @@ class Reader:
             reasons[f"{key} is blank or not valid"] = ~valid.to_numpy()
         table = self._set_aside(table, cells, reasons)
         if series is None:
-            return self._finish(self._without_repeats(table, cells, schema.row_name))
-        wide = self._widen(table, cells, series)
-        stops = time[series.isin(["$RT_OFF$", "$RT_DIS$"]) & timed].drop_duplicates()
+            return table
+        long = self._readings(table, cells, series)
+        stops = time[series.isin(["$RT_OFF$", "$RT_DIS$"]) & timed]
         if len(stops) and not schema.keys:
-            wide = wide.merge(pd.DataFrame({"time": stops, STOPPED: 1.0}), on="time", how="outer")
-        return self._finish(wide)
+            return pd.concat([long, pd.DataFrame({"time": stops, _SERIES: STOPPED, _VALUE: 1.0})])
+        return long
 
     def _named(self, columns: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         ours = self._names.translate([name for name, _ in columns])
@@ -158,7 +203,8 @@ class Reader:
         is_ours = name.startswith(("~", "__index_level_", "Unnamed: ")) or name == "time"
         return not is_ours and (name in self._schema.known or self._schema.open_ended)
 
-    def _times(self, cells: Cells, series: pd.Series | None) -> tuple[pd.Series, dict[str, Mask]]:
+    def _times(self, cells: Cells) -> _Times:
+        series = None if cells.series is None else cells.series.to_pandas()
         if cells.excel_time is not None:
             every = max(len(cells.line) // 200, 1)
             microdays, _ = read_numbers(cells.excel_time[::every], find_decimal([cells.excel_time]))
@@ -215,14 +261,8 @@ class Reader:
                 self.account.set_aside.append(pd.DataFrame({"line": lines, "reason": reason}))
         return table if keep.all() else table[keep]
 
-    def _without_repeats(self, table: pd.DataFrame, cells: Cells, name: list[str]) -> pd.DataFrame:
-        table, reasons = settle_repeats(table, name)
-        table = self._set_aside(table, cells, reasons)
-        self.account.rows_kept += len(table)
-        return table
-
-    def _widen(self, table: pd.DataFrame, cells: Cells, series: pd.Series) -> pd.DataFrame:
-        row_name, values = self._schema.row_name, np.full(len(series), np.nan)
+    def _readings(self, table: pd.DataFrame, cells: Cells, series: pd.Series) -> pd.DataFrame:
+        values = np.full(len(series), np.nan)
         groups = series[table.index].groupby(series[table.index], sort=False).groups
         ours = dict(zip(groups, self._names.translate(list(map(str, groups))), strict=True))
         self._seen |= dict.fromkeys(ours.values())
@@ -243,19 +283,34 @@ class Reader:
                 listed = [] if cells.unit is None else cells.unit.take(rows).drop_null().unique().to_pylist()
                 for unit in listed or [unit_in_cells(cells.value.take(rows)) or units.in_name(str(theirs))]:
                     self.account.note_unit(name, unit)
+        self._tags |= dict.fromkeys(kept)
         long = table.assign(**{_SERIES: series.map(ours), _VALUE: pd.Series(values)})
         unwanted = ~long[_SERIES].isin(kept).to_numpy()
-        long = self._set_aside(long, cells, {"its tag is not one of the sensor's numeric columns": unwanted})
-        long = self._without_repeats(long, cells, [*row_name, _SERIES])
-        wide = (
-            long.pivot(index=row_name, columns=_SERIES, values=_VALUE).reindex(columns=kept).rename_axis(columns=None)
-        )
-        narrow = dict.fromkeys(set(kept) & set(self._schema.inputs), self._schema.input_dtype)
-        return wide.astype(narrow).join(long.drop(columns=[_SERIES, _VALUE]).groupby(row_name).last()).reset_index()
+        return self._set_aside(long, cells, {"its tag is not one of the sensor's numeric columns": unwanted})
 
-    def _finish(self, table: pd.DataFrame) -> pd.DataFrame:
+    def _finish(self, table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        self.account.rows_kept += len(table) - int(_is_stop(table).sum())
+        if len(table):
+            yield from map(self._ordered, [table] if self.shape.layout == "wide" else self._widened(table))
+
+    def _widened(self, readings: pd.DataFrame) -> Iterator[pd.DataFrame]:
+        """A bounded number of cells at a time: where each tag has stamps of its own, most cells are blank."""
+        row_name, tags = self._schema.row_name, [*self._tags, *[STOPPED] * bool(_is_stop(readings).any())]
+        narrow = dict.fromkeys(set(tags) & set(self._schema.inputs), self._schema.input_dtype)
+        stamp = pd.factorize(readings["time"], sort=True)[0]
+        for _, long in readings.groupby(stamp // max(4 * PIECE_CELLS // len(tags), 1)):
+            wide = long.pivot(index=row_name, columns=_SERIES, values=_VALUE).reindex(columns=tags)
+            others = long.drop(columns=[_SERIES, _VALUE]).groupby(row_name).last()
+            yield wide.rename_axis(columns=None).astype(narrow).join(others).reset_index()
+
+    def _ordered(self, table: pd.DataFrame) -> pd.DataFrame:
         schema = self._schema
         table = table[list(dict.fromkeys([*(name for name in self._schema.known if name in table), *table.columns]))]
         table = table.assign(**{key: table[key].astype("int64") for key in schema.keys if key not in schema.text})
         in_order = not schema.keys and table["time"].is_monotonic_increasing
         return table.reset_index(drop=True) if in_order else table.sort_values(schema.row_name, ignore_index=True)
+
+
+def _is_stop(table: pd.DataFrame) -> Mask:
+    """A stop of logging goes along with the readings, but its line has been counted as set aside."""
+    return np.asarray(table[_SERIES] == STOPPED) if _SERIES in table else np.zeros(len(table), dtype=bool)

@@ -45,6 +45,7 @@ class Clock:
     def __init__(self, zone: str = "UTC", date_order: DateOrder | None = None) -> None:
         self.zone, self.date_order = zone, date_order
         self.saw_local_times = False
+        self.ended_in_repeated_hour = False  # some stream of the last reading did, so its later rows are needed
 
     def read(self, column: Any, stream: Ints | None = None) -> tuple[pd.Series, dict[str, Any]]:
         """The times, NaT where a row has none, and the rows for each reason why.
@@ -56,10 +57,11 @@ class Clock:
         times = pd.Series(wall).dt.tz_localize("UTC")
         remote = times.notna() & ~times.between(EARLIEST, LATEST)
         times = times.mask(remote)
+        self.ended_in_repeated_hour = False
         if self.zone != "UTC" and np.any(is_local):
             local = times.notna() & is_local
             streams = np.zeros(len(times), dtype=int) if stream is None else stream
-            times[local] = _localise(pd.Series(wall)[local], self.zone, streams[local])
+            times[local], self.ended_in_repeated_hour = _localise(pd.Series(wall)[local], self.zone, streams[local])
         unreadable = np.isnat(wall)
         return times, {
             UNREADABLE: unreadable,
@@ -211,7 +213,9 @@ def _from_numbers(text: Any) -> tuple[Any, bool]:
     return np.where(known, origin + np.where(known, micros, 0).astype("timedelta64[us]"), _NAT), is_local
 
 
-def _localise(wall: pd.Series, zone: str, stream: Ints) -> pd.Series:
+def _localise(wall: pd.Series, zone: str, stream: Ints) -> tuple[pd.Series, bool]:
+    """Also says whether some stream's last row is in the repeated hour."""
+
     def as_utc(is_summer: bool) -> pd.Series:
         localised = wall.dt.tz_localize(zone, ambiguous=np.full(len(wall), is_summer), nonexistent="NaT")
         return pd.Series(localised.dt.tz_convert("UTC"))
@@ -219,11 +223,13 @@ def _localise(wall: pd.Series, zone: str, stream: Ints) -> pd.Series:
     first_pass, second_pass = as_utc(True), as_utc(False)
     repeated = (first_pass != second_pass) & first_pass.notna()
     times = first_pass.mask(repeated)
-    newest_first = len(wall) > 0 and wall.iloc[0] > wall.iloc[-1]
+    if not repeated.any():
+        return times, False
+    newest_first = np.sign(wall.groupby(stream).diff().dt.total_seconds()).sum() < 0
     for _, hour in wall[repeated].groupby([stream[repeated], wall[repeated].dt.date]):
         hour = hour[::-1] if newest_first else hour
         step = hour.diff().dt.total_seconds()
         turns_back = step < 0 if (step < 0).any() else step == 0
         if turns_back.sum() == 1:  # otherwise the order of rows does not tell the two hours apart
             times[hour.index] = first_pass[hour.index].mask(turns_back.cumsum() > 0, second_pass[hour.index])
-    return times
+    return times, bool(repeated.groupby(stream).last().any())
