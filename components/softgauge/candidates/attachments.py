@@ -44,7 +44,7 @@ class Network(Attachment):
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3
-        options.intra_op_num_threads = 1  # waking another takes longer than a small network does
+        options.intra_op_num_threads = 1  # waking a second thread takes longer than running a small network
         return onnxruntime.InferenceSession(self._content(), options, providers=["CPUExecutionProvider"])
 
     def __call__(self, *inputs: Floats) -> list[Floats]:

@@ -31,13 +31,13 @@ def fit_mlp(
     stopping: EarlyStopping,
     classify: bool = False,
 ) -> NetworkRefiner:
-    """A classifier's answer is a logit."""
+    """With `classify`, the network's output is a logit."""
     scale = Scale.standard(inputs)
     unit = 1.0 if classify else float(np.sqrt(np.mean(targets**2))) or 1.0
     given, wanted, weighed = map(tensor, (softened(scale, inputs), targets / unit, weights[:, None] / weights.mean()))
     config = MlpConfig(groups.tolist(), targets.shape[1], params["hidden"], params["dropout"])
     misfit = functional.binary_cross_entropy_with_logits if classify else functional.huber_loss
-    # More rows bear more training and need less restraint, each about as the square root.
+    # More rows need more updates and less regularisation, each by about the square root of their number.
     plenty = max(len(inputs) / USUAL_ROWS, 1.0) ** 0.5
 
     def loss(network: Mlp, batch: Ints) -> Tensor:

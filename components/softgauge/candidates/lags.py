@@ -15,7 +15,7 @@ from softgauge.features.vectors import Design, Features
 DAY_NS = 86_400 * 10**9
 FEWEST_DAYS = 10  # in training, before the time of day may be an input
 HARMONICS = np.array([1, 2])
-GROWTH = 1.6  # of each span of older periods over the last
+GROWTH = 1.6  # each averaged span of older periods is this many times longer than the one before
 COMPACT_LAGS, COMPACT_REACH = 2, 24
 
 

@@ -35,7 +35,7 @@ class Vector(Stored):
     @property
     @abstractmethod
     def widths(self) -> tuple[int, int, int]:
-        """Of the three parts. The last class is the unknown one."""
+        """The lengths of the vector's three parts. The last class is the unknown one."""
 
 
 class NetworkThenTrees(Model):

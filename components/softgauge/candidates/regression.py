@@ -19,7 +19,7 @@ SOFT_LIMIT = 3.0  # standard deviations
 
 
 def softened(scale: Scale, inputs: Floats) -> Floats:
-    """Standardised and then bounded, so that one wild input cannot drive a learner far from all that it has seen."""
+    """Standardised and then bounded, so that one wild input cannot push a learner far outside its training range."""
     standard = scale(inputs)
     return np.asarray(standard / np.sqrt(1 + (standard / SOFT_LIMIT) ** 2))
 
@@ -39,7 +39,7 @@ class TreeRefiner(Stored):
 class KernelRefiner(Stored):
     learner: Literal["kernel"] = "kernel"
     scale: Scale
-    stretch: Numbers  # of each input; the centres leave out those with none
+    stretch: Numbers  # each input's scale in the kernel; the centres omit inputs whose scale is 0
     centres: Numbers
     coefficients: Numbers
 

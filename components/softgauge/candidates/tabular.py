@@ -1,4 +1,4 @@
-"""Fits the ridge, and each learner on what it leaves."""
+"""Fits the ridge, and each other learner on the ridge's residuals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,13 +44,13 @@ FAINTEST = 0.05  # of the most relevant input: a kernel drops those below
 
 @dataclass(frozen=True)
 class Residuals:
-    """What the ridge leaves on the training rows."""
+    """The ridge's residuals on the training rows."""
 
     inputs: Floats
     targets: Floats
     weights: Floats
     groups: Ints  # of the inputs
-    relevance: Floats  # of each input's group, by how much of the ridge's prediction it makes
+    relevance: Floats  # of each input's group, as its share of the ridge's prediction
     nearness: Floats
 
 

@@ -1,6 +1,6 @@
 """Finds, with hindsight, the readings that a dead transmitter or a historian wrote in place of a measurement.
 
-Nothing is fitted to them, so the whole history may be looked at: an outage can open it, or outlast any window.
+It looks at the whole history, because an outage can come at its very start, or be longer than any window.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from softgauge.core.arrays import Floats, Mask
 from softgauge.core.rules import SENTINELS
 
-FEWEST_VALUES = 10  # different ones. With fewer it is a switch or a set-point, whose rare levels are real
+FEWEST_VALUES = 10  # distinct values. With fewer, the column is a switch or a set-point, whose rare levels are real
 LIVELY_SHARE = 0.8
 WIDE_GAP, CLEAR_GAP = 3.0, 0.1  # times the range of the other readings
 STRAY_SHARE, FEWEST_STRAYS = 0.005, 10
@@ -37,7 +37,7 @@ def _apart(values: Floats) -> Mask:
     sentinel = np.isin(levels, SENTINELS)
     if sentinel.all():
         return np.zeros(len(values), dtype=bool)
-    # Each value counts once, so that no outage is long enough to pass for the usual.
+    # Each value counts once, so that no outage is long enough to look like the normal range.
     others = np.flatnonzero(~sentinel)
     trimmed = max(len(others) // 10, 1) if len(others) >= FEWEST_VALUES else 0
     first, last = others[trimmed], others[-1 - trimmed]

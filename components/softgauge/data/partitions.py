@@ -1,14 +1,14 @@
 """A sensor's stored rows: Parquet files that are added and never changed. A later file's values win.
 
     data/SENSOR/00000007.plant/000001_FIRST_LAST.parquet      new and changed rows
-                               _000002_FIRST_LAST.repeated    which cells it gave that were stored already
-                               _000003_FIRST_LAST.held        values that it gave and that were held back
+                               _000002_FIRST_LAST.repeated    the ingest's cells that were already stored
+                               _000003_FIRST_LAST.held        the ingest's values that were held back
                                _entry.json                    see `journal`
                 00000008.plant/_000001_FIRST_LAST.withdrawn   values that are blank from here on
-                00000009.undo-00000003.plant/000001_FIRST_LAST.for-00000007.parquet    what 7 had repeated of 3
+                00000009.undo-00000003.plant/000001_FIRST_LAST.for-00000007.parquet    values of 3 that 7 also gave
 
 Each ingest, withdrawal and undo is a folder, which appears whole or not at all. The names alone say which files make up
-the table, and each one's span of time in microseconds, so that a night's work opens only the files that it overlaps.
+the table, and each one's span of time in microseconds, so that a read opens only the files that overlap its span.
 """
 
 import re
@@ -43,7 +43,7 @@ NAME = re.compile(
 
 @dataclass(frozen=True)
 class Partition:
-    name: str  # below the sensor's folder
+    name: str  # relative to the sensor's folder
     file: Path
 
     @cached_property
@@ -54,7 +54,7 @@ class Partition:
 
     @cached_property
     def order(self) -> str:
-        """Sorts as the files were written."""
+        """A key that sorts files in the order in which they were written."""
         return self.name.replace("/_", "/")
 
     @cached_property
@@ -86,7 +86,7 @@ def all_files(workspace: WorkspaceStorage, sensor: str) -> list[Partition]:
 
 
 def in_force(files: Sequence[Partition]) -> list[Partition]:
-    """Those that make up the table, in the order in which they apply."""
+    """The files that make up the table, in the order in which they apply."""
     undone = {file.undoes for file in files}
     standing = [file for file in files if file.role in {ROWS, WITHDRAWN} and file.owner not in undone]
     has_rows = any(file.role == ROWS for file in standing)
@@ -119,7 +119,7 @@ def column_names(stored: Sequence[Partition]) -> list[str]:
 
 
 class Draft:
-    """An ingest under way, outside data/, where it would become part of a snapshot."""
+    """An unfinished ingest. It is kept outside data/, so that no snapshot includes it."""
 
     def __init__(self, folder: Path, writer: Executor) -> None:
         self._folder, self._writer = folder, writer
@@ -143,7 +143,7 @@ class Draft:
         self._writing = self._writer.submit(_write, rows, file)
 
     def written(self, since: pd.Timestamp | None = None) -> list[Partition]:
-        """The rows that reach `since`, each file complete on disk."""
+        """The files with rows at or after `since`, once they are completely written."""
         wanted = [partition for partition in overlapping(self._added, since, None) if partition.role == ROWS]
         if wanted[-1:] == self._added[-1:]:
             self._finish_writing()
@@ -204,7 +204,7 @@ def load_latest(
 
 
 def merge(tables: Iterable[pd.DataFrame], schema: Schema) -> pd.DataFrame:
-    """One row for each name, cell by cell the last value given: a blank never erases."""
+    """One row for each time and key, with each cell's last value. A blank never erases a value."""
     tables = [table for table in tables if len(table)]
     types = {"time": UTC_TIME} | dict.fromkeys(schema.text, "str")
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
@@ -222,7 +222,7 @@ def merge(tables: Iterable[pd.DataFrame], schema: Schema) -> pd.DataFrame:
 
 
 def places(table: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> Ints:
-    """Where `table` has a row of the same name as each of `rows`, or -1."""
+    """For each of `rows`, the position of the row of `table` with the same time and keys, or -1."""
     if table.empty:
         return np.full(len(rows), -1)
     ours, theirs = (
@@ -233,13 +233,13 @@ def places(table: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> Ints:
 
 
 def cells_at(table: pd.DataFrame, rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """What `table` holds for each cell of `rows`, without the columns that name a row."""
+    """What `table` holds for each cell of `rows`, without the time and key columns."""
     columns = rows.columns.drop(schema.row_name)
     return table.reset_index(drop=True).reindex(index=places(table, rows, schema), columns=columns).set_axis(rows.index)
 
 
 def _without(table: pd.DataFrame, withdrawn: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """A row goes with its last value."""
+    """Blanks the withdrawn cells, and drops a row that then has no value left."""
     is_hit = places(withdrawn, table, schema) >= 0
     hit = table[is_hit]
     left = hit.drop(columns=schema.row_name).mask(cells_at(withdrawn, hit, schema).notna())
@@ -247,7 +247,7 @@ def _without(table: pd.DataFrame, withdrawn: pd.DataFrame, schema: Schema) -> pd
 
 
 def _write(rows: pd.DataFrame, file: Path) -> None:
-    # A dictionary pays for converter counts and IDs, and costs time on measurements.
+    # Dictionary encoding saves space on converter counts and IDs, but only costs time on measurements.
     repetitive = [name for name, dtype in rows.dtypes.items() if dtype != np.float64 and name != "time"]
     rows.to_parquet(
         file,
@@ -255,7 +255,7 @@ def _write(rows: pd.DataFrame, file: Path) -> None:
         row_group_size=ROWS_PER_GROUP,
         compression="zstd",
         use_dictionary=repetitive,
-        column_encoding={"time": "DELTA_BINARY_PACKED"},  # so that a note of repeated rows takes next to no space
+        column_encoding={"time": "DELTA_BINARY_PACKED"},  # so that a list of repeated rows takes almost no space
     )
     flush(file)
 

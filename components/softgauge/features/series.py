@@ -1,4 +1,4 @@
-"""The input series that every forecaster reads, and how much past each row has."""
+"""The input series that every forecaster reads, and how much history each row has."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,22 +15,22 @@ from softgauge.core.stored import Stored
 TARGET = "~target"  # the target as known at each row, which may be a held value
 MEASURED = "~measured"  # the target where it was really measured: the source of labels
 
-# The same for every candidate, so that a long window costs none of them coverage.
+# The same for every candidate, so that one with a long window predicts as many rows as the others.
 FEWEST_ROWS = 5
 LEAST_COVERAGE = 0.98
 
 
 class Series(Stored):
     names: list[str]  # the target first
-    usual: float | None = None  # stands in for the target where its past is not known
+    usual: float | None = None  # a constant that replaces the target's series, if its past is not known
     seen: dict[str, tuple[float, float]] = Field(default_factory=dict)  # each input's lowest and highest in training
 
     @classmethod
     def of(cls, training: Training, offered: Sequence[str], usual: float | None = None) -> Self:
-        """The target, and every offered input that moves and is nearly always there, lately too."""
+        """The target, and every offered input that varies and is nearly always present, in the newest rows too."""
         inputs = training.rows.table[sorted(offered)].iloc[training.train_rows]
         present = inputs.notna()
-        present = present[2 * present.sum(axis=1) >= len(offered)]  # an outage of everything is no one input's fault
+        present = present[2 * present.sum(axis=1) >= len(offered)]  # a general outage counts against no single input
         alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(present) // 10 + 1).mean() >= LEAST_COVERAGE)
         low, high = inputs.min(), inputs.max()
         names = list(inputs.columns[alive & (high > low)])
@@ -47,7 +47,7 @@ class Series(Stored):
 
     @cached_property
     def _key(self) -> str:
-        """A blend's members have equal series, and share what is derived."""
+        """A cache key by value, so that a blend's members with equal series share derived arrays."""
         return self.model_dump_json()
 
     @cached_property
@@ -73,7 +73,7 @@ class Series(Stored):
         return rows.derived(("series", self.usual, *self.names), compute)
 
     def windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
-        """(asked, length, series), oldest first; where no estimate can be made; and the quality flags."""
+        """Returns (asked, length, series) windows, oldest first; the rows with no estimate; and quality flags."""
         return rows.in_this_step((self._key, length), asked, lambda: self._windows(rows, asked, length))
 
     def _windows(self, rows: Rows, asked: Ints, length: int) -> tuple[Floats, Mask, dict[str, Mask]]:
@@ -91,7 +91,7 @@ class Series(Stored):
         return values[earlier], unusable, quality_flags
 
     def _beyond_training(self, rows: Rows) -> dict[str, Floats]:
-        """For inputs that are ever blank or far out: how many training ranges each reading lies outside that range."""
+        """For inputs that are ever blank or far out: each reading's distance from the training range, in its widths."""
 
         def compute() -> dict[str, Floats]:
             (low, high), readings = self._ranges, rows.matrix(list(self.seen))

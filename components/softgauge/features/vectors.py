@@ -24,7 +24,7 @@ class Features(Stored):
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design: ...
 
     def lesson(self, rows: Rows, train_rows: Ints, compact: bool = False) -> Design:
-        """The design to learn from, in which a kind may stage the faults that a model should withstand."""
+        """The design matrix for training. A kind may inject faults here, so that a model learns to tolerate them."""
         return self.design(rows, train_rows, compact)
 
     @abstractmethod
@@ -36,5 +36,5 @@ class Features(Stored):
         """The ridge penalty on each feature."""
 
     def nearness(self) -> Floats | float:
-        """How much each compact feature counts, within its group, towards two rows being alike."""
+        """Each compact feature's weight, within its group, in the kernel's distance between rows."""
         return 1.0

@@ -1,4 +1,4 @@
-"""Single readings that would spoil their period's mean. Averaged with the others, they would pass for a real move."""
+"""Finds spikes within a period. Averaged with the other readings, they would look like a real change."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ FEWEST_PERIODS = 5
 
 
 def wild(readings: pd.DataFrame, period: Ints, impossible_steps: Mapping[str, float]) -> pd.DataFrame:
-    """Far from the rest of their own period, and from the recent periods too. `period` numbers each row's, from 0."""
+    """Readings far from both their own period and recent periods. `period` is each row's period number, from 0."""
     values, grouped = readings.to_numpy(dtype=float), readings.groupby(period)
     medians, spans = grouped.median(), (grouped.max() - grouped.min()).shift().rolling(RECENT, min_periods=1)
     middle, recent = medians.to_numpy(), medians.rolling(RECENT, min_periods=1)

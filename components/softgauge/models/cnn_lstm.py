@@ -20,7 +20,7 @@ class CnnLstmConfig:
         16,
         32,
         32,
-    )  # five layers; the widths are our choice. None of them: the LSTM alone
+    )  # five layers; the widths are our choice. With none, only the LSTM is left
     kernel: int = 7
     features: int = 64  # m
     hidden: int = 128
@@ -43,7 +43,7 @@ class PairMaximum(nn.Module):
 class Encoder(nn.Module):
     """Sweeps to their masked features and classes.
 
-    They stand as the columns of one image, since only two-dimensional layers have the fast channels-last kernels.
+    The sweeps are the columns of one image, since only two-dimensional layers have the fast channels-last kernels.
     """
 
     def __init__(self, config: CnnLstmConfig) -> None:
@@ -68,7 +68,7 @@ class Encoder(nn.Module):
             convolved[0].permute(2, 1, 0).flatten(1).to(sweep.dtype)
         )  # (sweeps, samples) → (sweeps, m)
         logits = self.classifier(torch.cat([features, radar], dim=1))  # Eqs. 5–7, radar one-hot → (sweeps, 2)
-        # By the predicted class, in training too, so that the decoder meets the same mistakes in service.
+        # By the predicted class, in training too, so that the decoder trains on the mistakes that it sees in service.
         normal = (logits[:, :1] >= logits[:, 1:]).to(features.dtype)
         return torch.cat([features * normal, radar], dim=1), logits
 

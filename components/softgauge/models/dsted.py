@@ -74,7 +74,7 @@ class SpatialAttention(nn.Module):
 
     def forward(self, context: Tensor, target: Tensor) -> Tensor:
         scores: Tensor = self.score(torch.tanh(self.compare(torch.cat([context, target], dim=1))))  # Eq. 15
-        # Eqs. 16, 17, times n: even attention then leaves the latent variables at their size.
+        # Eqs. 16, 17, times n: uniform attention then leaves the latent variables unchanged.
         return scores.softmax(dim=1) * context * self.latent
 
 

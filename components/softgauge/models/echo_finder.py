@@ -30,6 +30,6 @@ class EchoFinder(nn.Module):
 
 
 def place_loss(place: Tensor, true_bin: Tensor) -> Tensor:
-    """Cross-entropy with the truth shared between its two bins, so that the mean place is finer than a bin."""
+    """Cross-entropy with the true position split between its two bins, which gives a resolution finer than a bin."""
     bins = torch.arange(place.shape[1], device=place.device)
     return -((1 - (bins - true_bin.unsqueeze(1)).abs()).relu() * place).sum(dim=1)

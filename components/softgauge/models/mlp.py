@@ -1,6 +1,6 @@
 """A few small gated perceptrons, trained side by side in one pass and averaged.
 
-Plant tables are short and wide, and most columns say nothing. Learned gates on each input and on each group of inputs,
+Plant tables are short and wide, and most columns are irrelevant. Learned gates on each input and each group of inputs,
 under an L1 penalty, switch those off.
 """
 
@@ -30,7 +30,7 @@ class StackedLinear(nn.Module):
     def __init__(self, members: int, inputs: int, outputs: int, gain: float, offsets: float = 0.0) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.randn(members, inputs, outputs) * gain / math.sqrt(inputs))
-        self.bias = nn.Parameter(torch.randn(members * outputs) * offsets)  # flat, which spares it weight decay
+        self.bias = nn.Parameter(torch.randn(members * outputs) * offsets)  # flat, so that weight decay skips it
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.baddbmm(self.bias.view(len(self.weight), 1, -1), inputs, self.weight)
@@ -57,7 +57,7 @@ class Mlp(nn.Module):
         by_group = self.group_gates.view(self.members, 1, -1).index_select(2, self.groups)
         gated = inputs * (GATE_SPEED**2 * self.input_gates.view(self.members, 1, -1) * by_group)
         switch, value = self.first(gated).chunk(2, dim=2)
-        hidden = self.dropout(functional.silu(switch) * value)  # products, such as flow × time, come at once
+        hidden = self.dropout(functional.silu(switch) * value)  # the gating models products, such as flow × time
         outputs: Tensor = self.head(hidden + functional.silu(self.second(hidden))) + self.skip(gated)
         return outputs
 

@@ -1,4 +1,4 @@
-"""Weighted ridge regression with a penalty for each feature, and a form that resists outliers and idle inputs."""
+"""Weighted ridge regression with a penalty for each feature, and a form robust to outliers and irrelevant inputs."""
 
 import numpy as np
 

@@ -123,7 +123,7 @@ class TransposedBlock(nn.Module):
         side: Tensor = self.restore(self.second(self.reduce(self.transposed(self.first(inputs)))))
         shortcut = (
             functional.pad(inputs, (0, self.added_channels)) if self.added_channels else inputs
-        )  # zeros keep it pure
+        )  # zero padding keeps the shortcut free of weights
         return shortcut.to(side.dtype) + side
 
 

@@ -1,4 +1,4 @@
-"""Judges the champion's answers: their statuses, their errors and their intervals."""
+"""Checks the champion's predictions: their statuses, their errors and their intervals."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _STATUSES: dict[str, tuple[Trouble, str]] = {
 
 
 def judge_statuses(health: Health, record: TrackRecord) -> None:
-    """A status is a finding where it has taken over half of the answers that did not have it in the contest."""
+    """Reports a status whose share has risen more than halfway from its share in the contest to 100 %."""
     is_new = record.is_new(record.rescored)
     then, rescored, span = record.rescored[~is_new], record.rescored[is_new], record.rows_a_window
     sources = {"stored rows": rescored.tail(span)}
@@ -47,13 +47,13 @@ class _Errors:
 
     squared: Floats
     signed: Floats
-    missed: Floats  # by the interval
+    missed: Floats  # the share of labels outside the interval
 
     @classmethod
     def of(cls, errors: Floats, missed: Mask, rows_a_unit: int) -> _Errors:
         known = np.isfinite(errors).all(axis=1)
         by_row = np.column_stack([values[known].mean(axis=1) for values in (errors**2, errors, missed)])
-        unit = -(np.arange(len(by_row))[::-1] // rows_a_unit)  # counted back, so that the newest is whole
+        unit = -(np.arange(len(by_row))[::-1] // rows_a_unit)  # counted back, so that the newest is complete
         return cls(*pd.DataFrame(by_row).groupby(unit).mean().to_numpy().T)
 
     def __len__(self) -> int:
@@ -75,7 +75,7 @@ def judge_errors(health: Health, record: TrackRecord, contest_rows: pd.DataFrame
         health.within_interval = float(1 - now.missed.mean())
     if len(now) < fewest:
         health.notes.append(
-            f"Errors are judged from {fewest} {kind.unit_name} on that are later than the champion's contest "
+            f"The error check needs {fewest} {kind.unit_name} that are later than the champion's contest "
             f"and have both a label and an estimate. There are {len(now)}."
         )
         return
@@ -83,11 +83,11 @@ def judge_errors(health: Health, record: TrackRecord, contest_rows: pd.DataFrame
     errors = np.column_stack([held["challenger" + suffix] - held["truth" + suffix] for suffix in kind.output_suffixes])
     then = _Errors.of(errors, np.zeros(errors.shape, bool), record.labels_a_unit)
     if len(then) < FEWEST_VALUES:
-        health.notes.append("The rows of the champion's contest are excluded, so its errors compare with nothing.")
+        health.notes.append("The champion's holdout is in an excluded period, so the error check has no reference.")
         return
 
     found, earlier = (_troubles(then, errors, window, tolerance) for errors in (now, now.without_last(window)))
-    # Where the stored rows give good answers the fault is in service, and a new model would share it.
+    # If the model does well on the stored rows, the fault is in serving, and a new model would not help.
     is_the_model = len(rescored) >= fewest and bool(_troubles(then, rescored, window, tolerance))
     for name, message in found.items():
         if health.served_rows and len(rescored) >= fewest and not is_the_model:
@@ -109,7 +109,7 @@ def judge_errors(health: Health, record: TrackRecord, contest_rows: pd.DataFrame
 
 
 def _new_errors(health: Health, record: TrackRecord, fewest: int) -> tuple[_Errors, _Errors]:
-    """The errors to judge, and those of scoring the stored rows again."""
+    """Returns the errors to check, and the errors from scoring the stored rows again."""
     labelled, size = record.labelled, record.labels_a_unit
     is_new = record.is_new(labelled.table)
 
@@ -123,7 +123,7 @@ def _new_errors(health: Health, record: TrackRecord, fewest: int) -> tuple[_Erro
         served = compared(record.served)
         was_served = np.isfinite(served[0]).all(axis=1, keepdims=True)
         health.served_rows = int(was_served.sum())
-        # Rows scored again fill in only where the log is too thin or too old to stand alone.
+        # Rescored rows are added only if the log has too few labelled predictions, or no recent ones.
         if health.served_rows >= fewest * size and was_served[-record.window * size :].any():
             judged = served
         else:
@@ -135,7 +135,7 @@ def _troubles(then: _Errors, now: _Errors, window: int, tolerance: float) -> dic
     found = {}
     if len(now) and error_has_grown(then.squared, now.squared, min(window, len(now)), tolerance):
         found["grown"] = f"RMSE is now {now.rmse(window):.4g}, against {then.rmse():.4g} in the contest."
-    # Averaged over a whole wagon, even a harmless bias stands out. It must matter beside the rows' own error.
+    # Averaged over a whole wagon, even a harmless bias stands out. So it must also be large next to a row's error.
     if abs(bias := new_bias(then.signed, now.signed, window, tolerance)) > SMALLEST_SHIFT * then.rmse():
         side = "high" if bias > 0 else "low"
         found[side] = f"Predictions run {abs(bias):.4g} too {side}."

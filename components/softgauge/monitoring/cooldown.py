@@ -1,4 +1,4 @@
-"""Keeps an hourly check from repeating itself every hour."""
+"""Keeps the hourly check from sending the same notice every hour."""
 
 import json
 from datetime import UTC, datetime, timedelta

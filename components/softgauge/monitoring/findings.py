@@ -1,4 +1,4 @@
-"""What one check of one sensor says."""
+"""The result of one health check of one sensor."""
 
 from typing import Literal
 
@@ -16,7 +16,7 @@ class Finding(BaseModel):
     subject: str
     message: str
     persistent: bool = False  # it was there a window earlier too
-    retrain: bool = False  # and a new model could cure it
+    retrain: bool = False  # a new model could fix it
 
 
 class Health(BaseModel):
@@ -25,14 +25,14 @@ class Health(BaseModel):
     newest_row: str | None = None
     new_rows: int = 0  # since the champion's contest
     labelled_rows: int = 0
-    served_rows: int = 0  # of those, the ones that are judged by what `serve` answered
+    served_rows: int = 0  # of those, the ones that are in the prediction log of `serve`
     rmse: float | None = None
     recent_rmse: float | None = None  # in the last window
     within_interval: float | None = None
     contest_rmse: float | None = None
     findings: list[Finding] = []
     served: list[Served] = []  # from the log of `serve`
-    notes: list[str] = []  # each says what could not be judged
+    notes: list[str] = []  # each names a check that was not possible
     retrain_requested: bool = False
 
     @computed_field  # type: ignore[prop-decorator]

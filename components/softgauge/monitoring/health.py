@@ -1,4 +1,4 @@
-"""One check of one sensor: gathers what the workspace holds, and has each part of it judged."""
+"""One health check of one sensor: loads its rows, labels and predictions, and runs each test on them."""
 
 from dataclasses import replace
 from functools import partial
@@ -49,7 +49,7 @@ def check(workspace: WorkspaceStorage, sensor: str) -> Health:
 
 
 def _champion(health: Health, registry: Registry, version: int) -> Predictor | None:
-    """Held to today's sensor file, but with nothing learnt: it must meet each label before it learns from it."""
+    """The champion under the current sensor file, with no correction yet, so that no label corrects its own row."""
     try:
         in_service = registry.predictor(version)
     except OtherQuantity as refusal:
@@ -63,7 +63,7 @@ def _champion(health: Health, registry: Registry, version: int) -> Predictor | N
 def _stored(
     workspace: WorkspaceStorage, sensor: str, champion: Predictor, contest: Contest, most: int
 ) -> tuple[pd.DataFrame, pd.Timestamp]:
-    """The rows up to the contest and the newest, with all that was sent to /step; and the newest ingested reading."""
+    """Returns the reference rows, the newest rows and those sent to /step; and the newest ingested reading's time."""
     schema = replace(champion.schema, labels=champion.bundle.kind.schema.labels)
     steps = StepLog(workspace, sensor)
     stored = partial(partitions.partitions, workspace, sensor)
@@ -85,7 +85,7 @@ def _examine(health: Health, record: TrackRecord, contest_rows: pd.DataFrame) ->
     judge_errors(health, record, contest_rows)
     judge_statuses(health, record)
     health.findings += (silence := silent_lab(record))
-    # Moved inputs teach a new model nothing unless labels have come with them.
+    # Retraining on drifted inputs helps only if they have labels.
     enough_labels = health.labelled_rows >= record.kind.holdout_units[0] * record.labels_a_unit
     judge_inputs(health, record, can_retrain=enough_labels and not silence)
     health.served = summarise(record.logged, record.labelled)

@@ -1,4 +1,4 @@
-"""Judges the champion's inputs: dead ones, and drift."""
+"""Checks the champion's inputs for dead transmitters and drift."""
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ def judge_inputs(health: Health, record: TrackRecord, can_retrain: bool) -> None
 
 
 def _signals(record: TrackRecord, table: pd.DataFrame) -> pd.DataFrame:
-    """With the stops taken out, a column that only says whether the plant runs would look frozen."""
+    """Omits a `running` column that no model reads: with the stops removed, it would look frozen."""
     champion, running = record.champion, record.kind.settings.running
     used = {*champion.bundle.model.columns, *record.kind.schema.inputs}
     names = [name for name in champion.schema.required if not running or name != running.column or name in used]
@@ -38,7 +38,7 @@ def _dead_inputs(record: TrackRecord) -> list[Finding]:
         if is_new.sum() < DEAD_SHARE * span:
             continue
         last = signals[name].tail(span)
-        # A set-point has stood still this long before, and is not dead when it does so again.
+        # A set-point has been constant for long before, so it is not dead when that happens again.
         longest_still, now_still = _still_for(known).max(), _still_for(signals[name].dropna()).iloc[-1]
         if last.notna().mean() < DEAD_SHARE * usual_share:
             state = f"blank or outside its limits in {last.isna().sum():,} of the last {len(last):,} rows"
@@ -62,10 +62,10 @@ def _drift(health: Health, record: TrackRecord, leaving_out: list[str], can_retr
         table, unit = record.rows.table, record.labels.unit
     window, is_new = record.window, record.is_new(table)
     if len(np.unique(unit[is_new])) < window:
-        health.notes.append(f"Drift is judged from {window} new {record.kind.unit_name} on.")
+        health.notes.append(f"The drift check needs {window} new {record.kind.unit_name}.")
         return
     if len(np.unique(unit[~is_new])) < window:
-        health.notes.append("Too few of the rows before the champion's contest are left to judge drift by.")
+        health.notes.append("The drift check needs more usable rows from before the champion's contest.")
         return
     signals = _signals(record, table).drop(columns=leaving_out)
     before, since = (_columns(signals[part].groupby(unit[part]).mean()) for part in (~is_new, is_new))

@@ -1,4 +1,4 @@
-"""Whether labels still come."""
+"""Checks that labels are still arriving."""
 
 import numpy as np
 import pandas as pd
@@ -6,13 +6,13 @@ import pandas as pd
 from softgauge.monitoring.findings import Finding
 from softgauge.monitoring.record import TrackRecord
 
-USUAL_GAPS = 3  # of silence
-USUAL_SHARE = 0.8  # of all rows lie in gaps no longer than the usual one: so a weekend is usual, and an outage is not
+USUAL_GAPS = 3  # how many usual intervals without a label make the lab silent
+USUAL_SHARE = 0.8  # the usual interval is this quantile, weighted by rows: it covers a weekend, but not an outage
 ASSUMED_DELAY_S = 86_400  # with no `label_delay`, labels may still come in a daily file
 
 
 def silent_lab(record: TrackRecord) -> list[Finding]:
-    """Counted in rows, so that a stop of the plant is no silence."""
+    """The gap is counted in rows, so that a plant stop does not look like a silent lab."""
     kind, screened = record.kind, record.screened
     if not kind.schema.labels or record.contest.labels != "reference":
         return []

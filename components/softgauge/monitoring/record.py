@@ -1,4 +1,4 @@
-"""What a champion is judged on: the plant's rows and labels, and the answers to them."""
+"""The data that a champion is monitored on: the plant's rows and labels, and the predictions for them."""
 
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from softgauge.registry.records import Contest
 
 
 class TrackRecord:
-    """Stops and excluded periods are in none of it. A window is a number of the kind's units."""
+    """Leaves out plant stops and excluded periods. A window counts the kind's units, such as rows or loadings."""
 
     def __init__(
         self, champion: Predictor, contest: Contest, settings: Monitor, table: pd.DataFrame, logged: pd.DataFrame
@@ -34,7 +34,7 @@ class TrackRecord:
         self._idle_reasons = screened.table[SET_ASIDE][screened.idle].unique()
         self.logged = self.in_operation(logged)
         own = self.logged[(self.logged["role"] == "champion") & (self.logged["model_version"] == champion.version)]
-        # What the stream said stands: a request to /predict for the same row may be a look back or a what-if.
+        # The /step prediction wins: a /predict request for the same row may be a later query or a what-if.
         own = own.sort_values("request", key=lambda request: request == "step", kind="stable")
         own = own.drop_duplicates(kind.schema.row_name, keep="last").sort_values(kind.schema.row_name)
         self.served = own[self.is_new(own)]
@@ -43,7 +43,7 @@ class TrackRecord:
         return (table["time"] > self.contest.holdout_until).to_numpy()
 
     def in_operation(self, table: pd.DataFrame) -> pd.DataFrame:
-        """For a table of answers."""
+        """The predictions that are not in a plant stop or an excluded period."""
         idle = table["reason"].isin(self._idle_reasons) if "reason" in table else pd.Series(False, table.index)
         for start, end in self.champion.excluded:
             idle |= table["time"].between(start, end)
@@ -68,7 +68,7 @@ class TrackRecord:
 
     @cached_property
     def rescored(self) -> pd.DataFrame:
-        """The champion's answers to the watched rows, from its contest's first on."""
+        """The champion's predictions for the watched rows, from the start of its holdout."""
         answers = self.champion.score(self._table, since=pd.Timestamp(self.contest.fitted_until))
         return answers.merge(self.screened.table.loc[self.watched, self.kind.schema.row_name])
 
@@ -85,7 +85,7 @@ class TrackRecord:
 
     @cached_property
     def rows_a_window(self) -> int:
-        """However few of them have a label."""
+        """The rows in one window, whether or not they have a label."""
         return self.window if self.kind.period_ns else self.window * _rows_a_unit(self.labels.unit)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What `serve` has lately answered, and how that compares with the labels that have since come."""
+"""The recent predictions of `serve`, and their errors against the labels that have arrived since."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ _SOURCE = ["role", "model_version", "request"]
 class Served(BaseModel):
     role: str  # champion or shadow
     version: int
-    request: str  # step or predict, kept apart: a look back or a what-if must not replace what the stream said
+    request: str  # step or predict, kept apart so that a later query or a what-if does not replace a live prediction
     rows: int
     degraded: float  # shares
     no_estimate: float
@@ -33,7 +33,7 @@ class Served(BaseModel):
 
 
 def logged_answers(workspace: WorkspaceStorage, sensor: str, kind: Kind[Settings]) -> pd.DataFrame:
-    """One for each row, version, role and kind of request."""
+    """The logged predictions: one for each row, version, role and type of request."""
     schema = kind.schema
     numbers = [name + suffix for name in ("prediction", "lower", "upper") for suffix in kind.output_suffixes]
     columns = [*_SOURCE, *schema.row_name, *numbers, "status", "reason"]
@@ -44,7 +44,7 @@ def logged_answers(workspace: WorkspaceStorage, sensor: str, kind: Kind[Settings
     )
     rows["time"] = pd.to_datetime(rows["time"], format="ISO8601", utc=True).astype(UTC_TIME)
     rows = rows[rows["time"] <= pd.Timestamp(start_of_future(), tz="UTC").floor("s")]
-    # A row may be answered many times, as history for later ones. Its best answer counts.
+    # A row may be sent many times, as history for later ones. The prediction with the best status counts.
     rank = rows["status"].map({"ok": 0, "degraded": 1, "no_estimate": 2}).to_numpy(dtype=int)
     return rows.iloc[np.argsort(-rank, kind="stable")].drop_duplicates([*_SOURCE, *schema.row_name], keep="last")
 

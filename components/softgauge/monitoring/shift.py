@@ -1,6 +1,6 @@
-"""Whether a series has moved, judged against how far its own averages used to wander.
+"""Tests whether a series has shifted, against how much its own window averages varied in the reference period.
 
-Tests such as Kolmogorov–Smirnov take rows as independent. A plant's are not, and such tests alarm most of the time.
+Tests such as Kolmogorov–Smirnov assume independent rows. Plant data is autocorrelated, so they give many false alarms.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from softgauge.evaluation.comparison import correlation_time
 # The risk of a false alarm in one check: for all inputs together, and for each of the three tests on errors.
 INPUT_LEVEL, ERROR_LEVEL = 0.02, 0.005
 POOLED_WINDOWS = (1, 3)  # a large shift shows in the last window, a small one in the last three
-SMALLEST_SHIFT = 0.5  # standard deviations: less is real with enough rows, but harms no model
+SMALLEST_SHIFT = 0.5  # standard deviations: a smaller shift can be significant, but harms no model
 FEWEST_VALUES = 4
 LOWEST_COVERAGE = 0.8  # of a 90 % interval, whose width came from a limited number of labels
 
@@ -48,7 +48,7 @@ def drifted_inputs(reference: Mapping[str, Floats], recent: Mapping[str, Floats]
     for name, before in reference.items():
         for now in _last_windows(recent[name], window):
             level = mean_shift(before, now, tail)
-            # From step to step, so that a change of level is not counted again. The root tames spikes.
+            # From step to step, so that a change of level is not counted again. The root damps spikes.
             spread = mean_shift(np.abs(np.diff(before)) ** 0.5, np.abs(np.diff(now)) ** 0.5, tail)
             if name not in found and abs(level) >= SMALLEST_SHIFT:
                 found[name] = Shift("level", level)
@@ -70,7 +70,7 @@ def error_has_grown(reference: Floats, recent: Floats, window: int, tolerance: f
 def new_bias(reference: Floats, recent: Floats, window: int, tolerance: float) -> float:
     """Given signed errors: their recent mean, if it is new, beyond chance and inflates the RMSE `tolerance` times.
 
-    This finds a plant that has moved even when the contest fell in a rough spell, and set a low bar for the RMSE.
+    This detects drift even if the contest fell in a noisy period, which made the reference RMSE high.
     """
     errors = recent[-max(POOLED_WINDOWS) * window :]
     if len(errors) < window:
@@ -87,12 +87,12 @@ def low_coverage(reference: Floats, missed: Floats, window: int) -> float | None
     memory = correlation_time(reference**0.25)  # misses come in runs as long as those of large errors
     for now in _last_windows(missed, window):
         count, misses = len(now) / memory, float(now.sum()) / memory
-        # The binomial tail, for a count that is not whole.
+        # The binomial tail, for a count that is not an integer.
         if misses and betainc(misses, count - misses + 1, 1 - LOWEST_COVERAGE) < ERROR_LEVEL / len(POOLED_WINDOWS):
             return float(1 - now.mean())
     return None
 
 
 def _last_windows(series: Floats, window: int) -> list[Floats]:
-    """The longer ones hold as much as there is."""
+    """The last one and three windows. If there are too few values, the longer span holds all that there are."""
     return [series[-count * window :] for count in POOLED_WINDOWS if len(series) >= window]

@@ -1,4 +1,4 @@
-"""The contracts of a kind, a candidate and a model. Plug-ins import them from here."""
+"""The interfaces of a kind, a candidate and a model. Plug-ins import them from here."""
 
 from softgauge.core.sensor.candidate import Candidate, Choice, Params, Range, Space, Training, require_examples
 from softgauge.core.sensor.kind import Kind, SensorConfig

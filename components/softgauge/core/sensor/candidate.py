@@ -1,4 +1,4 @@
-"""The contract of a candidate: what it may learn from, and the parameters that are searched."""
+"""The interface of a candidate: what it may learn from, and the parameters that are searched."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -24,8 +24,8 @@ class Training:
     rows: Rows
     labels: Labels
     allowed: Mask  # the training rows
-    weights: Floats  # 0 outside them, and for those too old to count
-    validation: Ints  # for stopping early only; empty where the length is already settled
+    weights: Floats  # 0 for other rows, and for rows older than the training window
+    validation: Ints  # rows for early stopping only; empty if the number of steps is already fixed
     seed: int
     stopping: Callable[[str], EarlyStopping]  # one for each stage of the fit, by name
 
@@ -34,7 +34,7 @@ class Training:
         return np.flatnonzero((self.weights > 0) & np.isfinite(self.labels.values).all(axis=1))
 
     def shared[T](self, name: Hashable, fit: Callable[[], T]) -> T:
-        """A stage that is fitted once for all trials on these rows. It may read neither parameters nor `weights`."""
+        """Calls `fit` once for all trials on these rows, so `fit` may read neither parameters nor `weights`."""
         return self.rows.derived((name, self.seed, np.packbits(self.allowed).tobytes()), fit)
 
 
@@ -48,7 +48,7 @@ def require_examples(train_rows: Ints) -> None:
 
 @dataclass(frozen=True)
 class Range:
-    """Whole numbers if the default is one."""
+    """A numeric parameter's search range. It takes integers if `default` is an integer."""
 
     low: float
     high: float
@@ -73,9 +73,9 @@ class Candidate:
     name: str
     fit: Callable[[Training, Params], Model]
     space: Space = field(default_factory=dict)
-    builds_on: str | None = None  # a candidate whose best parameters it takes over, where their names are the same
+    builds_on: str | None = None  # a candidate from which it inherits the best values of same-named parameters
     costly: bool = False  # a blend may hold only one such model
-    model: type[Model] | None = None  # the class that `fit` returns, by which a stored model is read again
+    model: type[Model] | None = None  # the class that `fit` returns, which is needed to load a stored model
     plugin: plugins.Package | None = None  # filled in when a plug-in's candidate is loaded
 
     @property

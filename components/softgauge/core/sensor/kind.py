@@ -23,7 +23,7 @@ class Kind[S: Settings](
     SimulatorRole[S],
     DraftingRole[S],
 ):
-    """Describes its table, repairs and labels rows, and offers candidates. It never splits, tunes or scores.
+    """A kind describes its table, repairs and labels rows, and offers candidates. It does no tuning or scoring.
 
     A new kind implements `own_schema` and `own_candidates`, and overrides the defaults that do not suit it.
     """

@@ -13,12 +13,12 @@ Origin = Literal["reference", "derived", "computed"]
 
 @dataclass(frozen=True)
 class Labels:
-    """The truth for each of some `Rows`."""
+    """One label for each row of a `Rows`."""
 
     values: Floats  # (rows, outputs), NaN where unknown
-    scored: Mask  # complete and measured: a filled-in label may teach, but never judge
-    known_at: Ints  # time of the last row that the label, or a repair of its row, draws on
-    unit: Ints  # rows that are split and judged together share a number, rising with time
+    scored: Mask  # complete and measured: a filled-in label is trained on, but never scored
+    known_at: Ints  # time of the last row that the label, or a repair of its row, depends on
+    unit: Ints  # rows that stay together in splits and scores share a number, which rises with time
     definition: dict[str, Any]  # two models can be compared only while this is the same
     origin: Origin
     flags: Floats | None = None  # 0, 1 or NaN, where the kind also classifies

@@ -1,4 +1,4 @@
-"""The contract of a fitted model."""
+"""The interface of a fitted model."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,19 +11,19 @@ from softgauge.core.arrays import Floats, Ints, Mask
 from softgauge.core.rows import Rows
 from softgauge.core.stored import Stored
 
-# A plant's own inputs have no limits in the suite until someone writes them. Training ranges stand in.
+# A plant's own inputs have no limits in the suite until someone writes them. Training ranges are used instead.
 DOUBTFUL_RANGES, UNUSABLE_RANGES = 1, 20
 FAR_OUTSIDE = "{} is far outside the values that the model was trained on"
-STUCK_ROWS = 16  # how far back the jump of a failed transmitter is looked for
+STUCK_ROWS = 16  # how many rows back to look for the jump of a failed transmitter
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A model's answer for the rows that it was asked about."""
+    """A model's predictions for the rows in `asked`."""
 
-    values: Floats  # (asked, outputs), NaN where nothing sound can be said
-    quality_flags: Mapping[str, Mask] = field(default_factory=dict)  # reason: where it holds
-    flags: Floats | None = None  # probability
+    values: Floats  # (asked, outputs), NaN where no reliable estimate is possible
+    quality_flags: Mapping[str, Mask] = field(default_factory=dict)  # each reason for `degraded`: its rows
+    flags: Floats | None = None  # a class probability, if the kind also classifies
 
     @classmethod
     def joined(cls, parts: Sequence[Estimate]) -> Estimate:
@@ -39,21 +39,21 @@ class Estimate:
 
 
 class Model(Stored):
-    """Fitted values, and how to use them. A row's answer never depends on a later row."""
+    """Fitted values, and the code that predicts from them. A row's prediction never depends on a later row."""
 
-    format: ClassVar[str]  # names the stored layout and its meaning: change either, and take a new name
+    format: ClassVar[str]  # identifies the stored fields and their meaning; rename it if either changes
 
     @abstractmethod
     def predict(self, rows: Rows, asked: Ints) -> Estimate: ...
 
     @property
     def columns(self) -> list[str]:
-        """The inputs it needs, where the schema leaves that open."""
+        """The inputs that the model needs, if the schema does not list them."""
         return []
 
     @property
     def reach(self) -> int:
-        """In how many rows' estimates one wrong reading takes part."""
+        """How many rows' estimates one wrong reading can affect."""
         return 1
 
     @property

@@ -68,7 +68,7 @@ class Windboxes(Section):
     def stand_in(self, table: pd.DataFrame) -> pd.DataFrame:
         """Fill each missing thermocouple from its box's others, or else from a cubic through the other fitted boxes.
 
-        Each keeps the offset that it last had from its stand-in. Simply leaving it out would move the fitted peak.
+        Each keeps its last offset from the substitute. Leaving the thermocouple out would move the fitted peak.
         """
         table = table.copy()
         for _, names in (box for box in self.boxes if len(box[1]) > 1):

@@ -63,12 +63,12 @@ class Btp(Forecasting[BtpSettings]):
 
     def measures(self, rows: Rows) -> dict[str, Floats]:
         fitted = rows.matrix(self.settings.windboxes.fitted)
-        enough = np.isnan(fitted).sum(axis=1) <= 0.2 * fitted.shape[1]  # or the hot ones may be absent
+        enough = np.isnan(fitted).sum(axis=1) <= 0.2 * fitted.shape[1]  # otherwise the hottest box may be blank
         return {"hottest_box": np.where(enough, np.fmax.reduce(fitted, axis=1), np.nan)}
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         boxes = self.settings.windboxes
-        # A held value is the better input for a few minutes, but it is the past, and would flatten a label.
+        # For a few minutes a held value is the best input, but it is out of date, so it gives no label.
         has_no_held_value = (measured[boxes.fitted].notna() | held[boxes.fitted].isna()).all(axis=1)
         held = boxes.stand_in(held)
         derived = self.derive(Rows(held))

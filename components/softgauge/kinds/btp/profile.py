@@ -16,7 +16,7 @@ def burn_through_point(temperatures: Floats, positions: Floats) -> tuple[Floats,
     _, c1, c2, c3 = least_squares @ temperatures.T
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        # The root of the slope at which the curve bends down, in the form that does not cancel.
+        # The root of the slope at which the curve bends down, in the numerically stable form.
         root = np.sqrt(c2**2 - 3 * c3 * c1)
         crest = np.where(c2 < 0, c1 / (root - c2), -(c2 + root) / (3 * c3))
         rise = crest * (c1 + crest * (c2 + crest * c3))

@@ -47,7 +47,7 @@ def simulate_strand(simulation: Simulation, period: pd.Timedelta, boxes: Windbox
     # Wet bed holds the exhaust near 65 °C until the front nears the grate; past it, the cake cools.
     heat = np.interp(lit, minutes, 350 + 0.4 * (process["ignition_c"] - 1100) + varying(0, 14, 0.98) - 25 * drift)
     front = heat * np.exp(-0.5 * ((burnt - 1) / np.where(burnt < 1, 0.14, 0.13)) ** 2)
-    leaks = 1 + 0.025 * np.random.default_rng(0).standard_normal(len(positions))  # the plant's own, whatever the seed
+    leaks = 1 + 0.025 * np.random.default_rng(0).standard_normal(len(positions))  # fixed for the plant, so not seeded
     exhaust = lagged((65 + 26 * np.exp(-burnt / 0.08) + front) * leaks, 0.55)  # thermocouples sit in heavy sheaths
     exhaust += (0.25 + exhaust / 500) * wander(random, exhaust.shape, 0.7)
 

@@ -1,6 +1,6 @@
 """The loading paper's Table 1: what each reading may be, and how a missing one is filled.
 
-The ranges here only seed a new sensor's suite. From then on the suite is their one home.
+The ranges here only seed a new sensor's suite. After that, only the suite's limits apply.
 """
 
 import numpy as np
@@ -30,7 +30,7 @@ HOLD_POINTS = 3
 
 
 def scaled_table(scale: float) -> dict[str, tuple[int, float | None, float | None]]:
-    """Table 1 for a plant that loads `scale` times the paper's 0.7 t at a point. A belt is never held to less."""
+    """Table 1 for a plant that loads `scale` times the paper's 0.7 t at a point. The flow limit never shrinks."""
     return TABLE_1 | {
         MASS: (3, round(0.5 * scale, 3), round(0.85 * scale, 3)),
         "flow_tps": (3, 0.0, round(0.31 * max(scale, 1), 3)),
@@ -72,7 +72,7 @@ def starter_rules(scale: float) -> list[rules.Rule]:
 
 
 def implied_rules(bounds: Bounds) -> list[rules.Rule]:
-    """Table 1 leaves the adjustments open, and allows a flow of 0, which fills no wagon."""
+    """Limits that Table 1 lacks: it does not bound the adjustments, and it allows a flow of 0."""
     implied = []
     for adjustment, reading in (("speed_adj", "speed_mps"), ("flow_adj", "flow_tps")):
         low, high = bounds.get(reading, UNBOUNDED)

@@ -30,7 +30,7 @@ class Trucks(Stored):
 
     @classmethod
     def of(cls, training: Training, most: int) -> Self:
-        """The commonest trucks. One seen in a single loading cannot be told apart from that day's coal."""
+        """The commonest trucks. With only one loading, a truck's effect is confounded with that day's coal."""
         loadings = training.rows.table.iloc[training.train_rows].groupby("truck")[RUN].nunique()
         return cls(known=sorted(loadings[loadings > 1].nlargest(most).index))
 
@@ -87,7 +87,7 @@ class WagonFeatures(Features):
         heights = rows.derived("height so far", lambda: rows.history.running_sums(rows.column("height_m")))
         mean_height = (heights / (rows.history.position + 1))[asked, None]
         rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, mean_height]
-        # Unknown trucks get no column: shrunk towards zero, the known ones leave them the fleet's average.
+        # Unknown trucks get no column. The known trucks' effects shrink towards zero, so they get the fleet's average.
         matrix = np.hstack([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]])
         return Design(matrix, now, quality_flags(rows, asked))
 

@@ -31,7 +31,7 @@ def simulate_wagons(simulation: Simulation, points: int, scale: float) -> pd.Dat
     visitor = random.random(wagons) < VISITOR_SHARE
     member = random.integers(len(FLEET), size=wagons)
     truck = np.where(visitor, random.integers(5_000_000, 10_000_000, wagons).astype(str), np.array(FLEET)[member])
-    # Side walls differ in how much they let spill. The fleet's are the plant's own, whatever the seed.
+    # Side walls differ in how much they let spill. That is fixed for each truck, so it is not seeded.
     kept = 0.99 + 0.006 * np.where(visitor, random.standard_normal(wagons), np.linspace(-1.4, 1.4, len(FLEET))[member])
     scale_gain = 1.02 + 0.003 * wander(random, wagons, 0.7) - 0.04 * drift  # the belt scale goes out of calibration
     lag = CHUTE_LAG_S * (1 + 0.6 * drift)  # wet coal clings

@@ -25,8 +25,8 @@ class Bands(Stored):
     numbers: list[int]
     starts: list[int]
     background: Numbers  # what each bin holds while the burden is elsewhere
-    echo: Numbers  # the usual height of the burden's own
-    usual: Numbers  # the usual place, in bins from the start
+    echo: Numbers  # the usual height of the burden's echo
+    usual: Numbers  # the echo's usual position, in bins from the start
     coarse: Numbers  # the usual log level of the whole spectrum, in a few wide bands
 
     @classmethod
@@ -93,7 +93,7 @@ class Bands(Stored):
 
 
 def _beneath(tapered: Complex, peak: Ints) -> Floats:
-    """The magnitudes left without the one pure tone that best explains the peak: fainter echoes beside it."""
+    """The magnitudes after subtracting the pure tone that best fits the peak, which reveals fainter echoes."""
     around = np.abs(np.take_along_axis(tapered, peak + np.arange(-1, 2), axis=1))
     bins = np.arange(tapered.shape[1]) - peak
     away = (bins - (around @ [-2, 0, 2] / (around @ [1, 2, 1] + TINY))[:, None]).astype(np.float32)  # exact under Hann

@@ -1,6 +1,6 @@
 """Depth and distortion where the plant has no reference: the best path through each radar's spectrogram.
 
-The path sees both sides of a sweep, which live scoring cannot, and that makes it a teacher.
+The path uses later sweeps too, which live scoring cannot, so it is accurate enough to serve as labels.
 It works in chunks, so that no label draws on more than `CHUNK + AHEAD` later sweeps of its radar.
 """
 
@@ -17,7 +17,7 @@ BEHIND = 1000  # long enough for the burden to have left any one bin
 BACKGROUND_SWEEPS = 200
 NEIGHBOUR_BINS = 21
 TIME_WEIGHT = 0.85
-FULL_CONTRAST = 14.0  # more earns nothing, so that a steady echo beats bursts of clutter
+FULL_CONTRAST = 14.0  # contrast is capped here, so that a steady echo beats bursts of clutter
 STRAY_BINS = 2.5  # from the neighbouring sweeps' level
 STEP_COST = 0.5  # in log magnitude, for each bin that the path moves
 WEAK_ECHO = 0.45  # of the usual echo: below it, a sweep is distorted
@@ -41,7 +41,7 @@ def derive(radars: Radars, rows: Rows) -> tuple[Floats, Floats, Ints]:
 
 
 def _background(spectra: Floats) -> Floats:
-    """The echo stands out twice: from its own bin at other times, unlike a wall's, and from nearby bins."""
+    """Each bin's background, from its own level at other times (which cancels fixed clutter) and from nearby bins."""
     quiet, usual = np.quantile(spectra, [0.2, 0.6], axis=0)
     return np.asarray(quiet**TIME_WEIGHT * median_filter(usual, NEIGHBOUR_BINS) ** (1 - TIME_WEIGHT))
 

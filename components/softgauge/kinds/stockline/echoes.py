@@ -1,4 +1,4 @@
-"""What each sweep says by itself. Every sweep is read once, however many windows and models use it."""
+"""Locates the echo in each single sweep. Every sweep is processed once, however many windows and models use it."""
 
 from dataclasses import dataclass
 
@@ -17,10 +17,10 @@ LEAST_VARIANCE = 0.02  # bins²
 
 @dataclass(frozen=True)
 class Readings:
-    """A row for each sweep. Places are in bins from the start of its radar's band."""
+    """A row for each sweep. Positions are in bins from the start of its radar's band."""
 
     slot: Ints
-    chances: Floats  # of each bin being the burden's
+    chances: Floats  # each bin's probability of holding the burden's echo
     levels: Floats  # of each bin
     distortion: Floats  # a logit
     place: Floats
@@ -31,7 +31,7 @@ class Readings:
 class Echoes(Stored):
     bands: Bands
     finder: Network
-    digest: str  # of both, so that a blend's members know that they share them
+    digest: str  # a hash of `bands` and `finder`, so that a blend's members share cached results
 
     def read(self, rows: Rows) -> Readings:
         return rows.derived(("echoes", self.digest), lambda: self._read(rows))

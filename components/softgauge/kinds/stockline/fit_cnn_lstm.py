@@ -37,7 +37,7 @@ def fit_cnn_lstm(
     depth = training.labels.values[:, 0]
     scale = Scale.standard(depth[train_rows, None])
 
-    shorter = max(PAPER_LENGTH // length, 1)  # short windows come in greater numbers
+    shorter = max(PAPER_LENGTH // length, 1)  # shorter windows get larger batches
     # Pairs of windows that share three quarters of their sweeps, each of which is encoded once.
     shifts = np.unique([0, length // 4 * params["overlap"]])
     checked = sample(training.validation, CHECKED_WINDOWS * shorter)

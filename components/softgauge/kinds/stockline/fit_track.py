@@ -26,7 +26,7 @@ MOST_CELLS = 2_500_000  # sweeps × bins that the finder learns from
 MOST_CLASSIFIED = 50_000
 BATCH, EPOCHS = 128, 8
 FEWEST_UPDATES = 150
-UPDATES_PER_BUDGET_SECOND = 25  # about a seventh of the budget. Counted, not timed, so that every worker gets the same
+UPDATES_PER_BUDGET_SECOND = 25  # about a seventh of the budget. A fixed count gives every worker the same model
 CLASSIFIER = {"hidden": 32, "dropout": 0.1, "length": 1.2, "closing": 0.03, "weight_decay": 0.3}
 
 

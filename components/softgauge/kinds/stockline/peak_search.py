@@ -23,7 +23,7 @@ class FirKalman(Model):
 
     @classmethod
     def fit(cls, radars: Radars, training: Training) -> Self:
-        """Set as an engineer would: each pass band around the depths seen, the filter for the least error."""
+        """Puts each radar's pass band around its training depths, and tunes the Kalman filter for the least error."""
         train_rows, depth = training.train_rows, training.labels.values[:, 0]
         radar = radar_numbers(training.rows)[train_rows]
         gains = {int(number): _band_pass(radars, depth[train_rows[radar == number]]) for number in np.unique(radar)}

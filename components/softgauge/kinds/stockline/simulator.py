@@ -1,7 +1,7 @@
 """FMCW radars over a burden that sinks, and rises again with each charge.
 
-The levels below were set so that peak search, FIR and FIR + Kalman err about as in the paper's Table 3.
-No learned model had a part in setting them. `benchmarks/simulators.py` prints the comparison.
+The levels below were set so that peak search, FIR and FIR + Kalman have about the errors of the paper's Table 3.
+No learned model was used to set them. `benchmarks/simulators.py` prints the comparison.
 """
 
 import numpy as np

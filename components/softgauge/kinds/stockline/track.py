@@ -1,6 +1,6 @@
 """Features for the tabular candidates: a radar's recent readings, and the other radars', relative to a simple track.
 
-Nearly all are differences of places, so what is learnt at one depth holds at another.
+Nearly all are differences of positions, so what is learnt at one depth holds at another.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ SPACE: Space = {"penalty": Range(1e-6, 0.1, 1e-4, log=True)}
 LAGS = np.arange(40)
 SPANS = np.array([1.5, 0.7, 3, 6, 12, 24])  # of the running means, in sweeps; the first is the simple track
 DECAY = np.exp(-LAGS[:, None] / SPANS)
-SINGLY = 10  # sweeps that are features one by one
+SINGLY = 10  # how many recent sweeps each get their own features
 NEIGHBOURS = 8  # the other radars' sweeps that are read, at most
 FILTERED = 16  # sweeps that the grid filters run over
 FILTERS = ((0.5, 0.03), (0.3, 0.003))  # the usual move in bins, and the chance of a jump
@@ -38,12 +38,12 @@ class TrackFeatures(Features):
     classifier: NetworkRefiner | None = None  # absent only while it is being trained
 
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
-        """A blend's members, and a search's trials, all ask for the same."""
+        """Cached, because a blend's members and a search's trials all need the same matrix."""
         key = ("design", self.echoes.digest, self.classifier is None, asked.tobytes())
         return rows.derived(key, lambda: self.described(rows, asked, np.zeros(len(asked), dtype=bool)))
 
     def lesson(self, rows: Rows, train_rows: Ints, compact: bool = False) -> Design:
-        """Trials differ only in what they learn from this, so it is kept."""
+        """The training matrix, with the other radars hidden for some sweeps. It is cached for all trials."""
         alone = train_rows % 97 < 97 * ALONE_SHARE
         key = ("lesson", self.echoes.digest, train_rows.tobytes())
         return rows.derived(key, lambda: _single_precision(self.described(rows, train_rows, alone)))
@@ -109,7 +109,7 @@ def _single_precision(design: Design) -> Design:
 
 
 def _window(rows: Rows, read: Readings, ends: Ints) -> tuple[Floats, Floats]:
-    """Newest first: places, and their precisions, which are 0 before the run began."""
+    """Echo positions, newest first, and their precisions, which are 0 before the run began."""
     earlier = rows.history.back(ends, LAGS)
     return read.place[earlier], read.precision[earlier] * (rows.history.position[ends, None] >= LAGS)
 

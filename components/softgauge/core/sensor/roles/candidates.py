@@ -13,13 +13,13 @@ from softgauge.core.settings import Settings
 
 
 class CandidatesRole[S: Settings](SchemaRole[S]):
-    # Stored models that no candidate names: the naive rule's, and those of earlier releases.
+    # Model classes to load besides the candidates': the naive rule's, and those of earlier releases.
     models: ClassVar[tuple[type[Model], ...]] = (Mean,)
-    folds: ClassVar[int] = 4  # of validation. With 1, the newest rows alone
+    folds: ClassVar[int] = 4  # validation folds. With 1, only the newest rows are predicted
 
     @abstractmethod
     def own_candidates(self) -> list[Candidate]:
-        """Cheapest first. The first also decides how much history is used. Only their fits may import torch."""
+        """The models to search, fastest first. The first also picks the training window. Import torch only in `fit`."""
 
     def candidates(self, packages: Sequence[str] | None = None) -> list[Candidate]:
         """The kind's own, then those of every installed plug-in, or only of those in these `packages`."""

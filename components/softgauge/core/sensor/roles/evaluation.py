@@ -28,7 +28,7 @@ class EvaluationRole[S: Settings](SchemaRole[S]):
     naive_rule: ClassVar[str] = "the mean"  # as the report names it
     naive_half_lives: ClassVar[tuple[float, ...]] = (64.0,)  # in labels, of the naive rule's correction
     unit_name: ClassVar[str] = "rows"  # plural
-    default_holdout: ClassVar[tuple[int, int]] = (30, 4000)  # fewest that can be judged, most that are needed
+    default_holdout: ClassVar[tuple[int, int]] = (30, 4000)  # the smallest and largest holdout, in `unit_name`
     slice_groups: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -37,7 +37,7 @@ class EvaluationRole[S: Settings](SchemaRole[S]):
         return gate.min_holdout or self.default_holdout[0], gate.max_holdout or self.default_holdout[1]
 
     def naive(self, training: Training) -> Model:
-        """The rule that a first model must beat. A kind with several outputs needs one of its own."""
+        """The baseline that a first model must beat. A kind with several outputs needs one of its own."""
         return Mean(value=float(training.labels.values[training.train_rows].mean()))
 
     def slices(self, holdout: pd.DataFrame, earlier: pd.DataFrame) -> list[Slice]:
@@ -48,6 +48,6 @@ class EvaluationRole[S: Settings](SchemaRole[S]):
         return table[self.schema.readings(table)]
 
     def substituted(self, table: pd.DataFrame, other: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-        """`table` with one input at a time taken from `other`, so that the report can measure its worth."""
+        """`table` with one input at a time taken from `other`, so that the report can measure its importance."""
         for name in (name for name in table.columns if name not in self.schema.row_name and not name.startswith("~")):
             yield name, table.assign(**{name: other[name]})

@@ -1,4 +1,4 @@
-"""Columns that an answer has besides its prediction, interval and status. By default there are none."""
+"""Output columns besides the prediction, interval and status. By default there are none."""
 
 from collections.abc import Callable, Mapping
 from typing import ClassVar
@@ -7,12 +7,12 @@ import numpy as np
 
 from softgauge.core.arrays import Floats, Ints, Texts
 
-# Takes the times, keys, predictions and reasons of one step after another. Returns columns, and may add reasons.
+# Is called with each step's times, keys, predictions and reasons. Returns columns, and may add reasons.
 Tally = Callable[[Ints, Mapping[str, np.ndarray], Floats, Texts], dict[str, Floats]]
 
 
 class OutputsRole:
-    flag_column: ClassVar[str | None] = None  # takes `Estimate.flags`
+    flag_column: ClassVar[str | None] = None  # the name of the column that holds `Estimate.flags`
     tally_columns: ClassVar[tuple[str, ...]] = ()
 
     @property
@@ -20,5 +20,5 @@ class OutputsRole:
         return [*filter(None, [self.flag_column]), *self.tally_columns]
 
     def tally(self) -> Tally | None:
-        """Adds `tally_columns` to one stream's predictions."""
+        """Returns a function that computes `tally_columns`, such as running totals, for one stream."""
         return None

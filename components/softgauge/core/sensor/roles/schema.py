@@ -37,9 +37,9 @@ class SchemaRole[S: Settings](ABC):
         return [*rules.enough_rows(100), *map(rules.present, self.schema.inputs)]
 
     def implied_rules(self, bounds: Bounds) -> list[Rule]:
-        """Limits that follow from the suite's by physics. Rows are held to them too."""
+        """Further limits that follow physically from the suite's limits. They are applied to rows too."""
         return []
 
     def measures(self, rows: Rows) -> dict[str, Floats]:
-        """Extra columns for the suite to judge. A row that breaks a critical rule on one is set aside."""
+        """Derived columns that the suite's rules may use. A row that breaks a critical rule on one is set aside."""
         return {}

@@ -1,4 +1,4 @@
-"""Made-up exports, for `softgauge simulate` and for tests. A kind need not have them."""
+"""Simulated exports, for `softgauge simulate` and for tests. A kind need not have them."""
 
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -21,7 +21,7 @@ class Simulation:
     faults: float = 0.0  # share of rows with a bad reading
 
     def drift_over(self, count: int) -> Floats:
-        """The plant moves during the first quarter of the file, then stays."""
+        """Each row's drift, which grows during the first quarter of the file and then stays constant."""
         return self.drift * np.minimum(np.linspace(0, 4, count), 1)
 
 

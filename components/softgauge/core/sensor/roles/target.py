@@ -24,7 +24,7 @@ class TargetRole[S: Settings](SchemaRole[S]):
     def label(self, rows: Rows) -> Labels:
         values = rows.column(target := self.schema.labels[0])
         scored = np.isfinite(values)
-        unit = np.cumsum(scored) - scored  # a sparse label, with the rows that lead up to it
+        unit = np.cumsum(scored) - scored  # groups each label with the unlabelled rows before it
         return Labels(values[:, None], scored, rows.time, unit, {"target": target}, "reference")
 
     def possible(self, bounds: Bounds) -> tuple[float, float]:
@@ -37,6 +37,6 @@ class TargetRole[S: Settings](SchemaRole[S]):
 
     @property
     def label_delay_s(self) -> float | None:
-        """After how long a label may correct a prediction."""
+        """Seconds after its row's time from which a label may correct predictions."""
         delay = self.settings.label_delay if isinstance(self.settings, LabelDelaySettings) else None
         return duration(delay).total_seconds() if delay else None
