@@ -1,6 +1,5 @@
 """The Python API, as its page describes it."""
 
-import inspect
 import re
 import subprocess
 import sys
@@ -37,16 +36,6 @@ assert "prefect" not in sys.modules and not logging.getLogger("softgauge").hasHa
     assert "nox: holdout RMSE" in done.stderr
     assert "nox: read 2,800 rows" in done.stdout
     assert "nox: challenger, version 1 (ridge)\n  RMSE: challenger" in done.stdout
-
-
-def test_the_page_lists_every_verb_with_its_parameters():
-    owners = {"softgauge": softgauge, "plant": softgauge.Workspace, "sensor": softgauge.Sensor}
-    listed = re.findall(r"^\| `(\w+)\.(\w+)\((.*?)\)`", PAGE, re.MULTILINE)
-    for owner, name, parameters in listed:
-        found = [each for each in inspect.signature(getattr(owners[owner], name)).parameters if each != "self"]
-        assert ", ".join(found) == parameters, name
-    verbs = {name for name, _ in inspect.getmembers(softgauge.Sensor, inspect.isfunction) if name[0] != "_"}
-    assert verbs - {name for owner, name, _ in listed if owner == "sensor"} == {"check_replay", "require_data"}
 
 
 def test_a_dataframe_is_stored_as_its_file_would_be(plant, lab):

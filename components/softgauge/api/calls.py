@@ -81,6 +81,10 @@ def as_files(tables: Sequence[Table]) -> Iterator[tuple[list[Path], dict[Path, s
         yield files, called
 
 
+def as_names(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [*names]
+
+
 def instant(time: Time, zone: str = "UTC") -> pd.Timestamp:
     from softgauge.io.readers.times import read_time
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -49,3 +50,32 @@ class ScoredFile:
     set_aside: dict[str, int]  # rows, by reason
     gaps: dict[str, int] = field(repr=False)  # cells that held no usable number, by column
     gap_causes: dict[str, int] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Freed:
+    """What `gc` deleted, or in a dry run would. `items` and `bytes` are by kind."""
+
+    dry_run: bool
+    before: datetime
+    items: dict[str, int]
+    bytes: dict[str, int]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        what = ", ".join(f"{kind} ({count:,})" for kind, count in self.items.items())
+        amount = f"{sum(self.bytes.values()) / 1e6:,.1f} MB: {what}" if what else "nothing"
+        return "\n".join([f"{'Would free' if self.dry_run else 'Freed'} {amount}.", *self.notes])
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """What `doctor` found. Each of the `problems` has the keys `check`, `problem` and `remedy`."""
+
+    ok: bool
+    checks: list[str]
+    problems: list[dict[str, str]]
+
+    def __repr__(self) -> str:
+        said = [f"{each['check']}: {each['problem']}\n  {each['remedy']}".rstrip() for each in self.problems]
+        return "\n\n".join(said) or f"All {len(self.checks)} checks passed."

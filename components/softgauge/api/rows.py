@@ -33,16 +33,29 @@ class SensorRows:
 
     @own_errors
     def simulate(
-        self, rows: int | None = None, *, seed: int = 0, start: Time = "2026-01-01", drift: float = 0, faults: float = 0
+        self,
+        rows: int | None = None,
+        *,
+        seed: int = 0,
+        start: Time = "2026-01-01",
+        drift: float = 0,
+        faults: float = 0,
+        output: str | Path | None = None,
     ) -> pd.DataFrame:
         """Simulated rows, by default enough for a first contest. A `drift` of 1 is enough to outdate a model."""
         from softgauge.core.sensor import Simulation
         from softgauge.data.simulating import simulated_table
+        from softgauge.io.writing import write_table
 
         if (rows is not None and rows < 1) or seed < 0 or not (0 <= drift <= 3 and 0 <= faults <= 1):
             raise Refused("`rows` must be 1 or more, `seed` 0 or more, `drift` 0 to 3, and `faults` 0 to 1.")
+        if output:
+            check_output(self.storage, Path(output))
         kind = self.config.kind
-        return simulated_table(kind, Simulation(rows or kind.simulated_rows, seed, instant(start), drift, faults))
+        table = simulated_table(kind, Simulation(rows or kind.simulated_rows, seed, instant(start), drift, faults))
+        if output:
+            write_table(table, Path(output))
+        return table
 
     @own_errors
     def ingest(self, *tables: Table, dry_run: bool = False, force: bool = False, since: Time | None = None) -> Ingested:

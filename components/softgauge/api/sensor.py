@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from softgauge.api.calls import Time, check_output, instant, own_errors, showing_progress
+from softgauge.api.calls import Time, as_names, check_output, instant, own_errors, showing_progress
 from softgauge.api.versions import SensorVersions
 from softgauge.errors import Refused
 
@@ -64,7 +64,7 @@ class Sensor(SensorVersions):
         with showing_progress(progress), opened_job(self.storage, self.name) as job:
             refusals: list[str] = []
             self.collect(refusals.append)
-            spec = snapshot(self.storage.root, self.name, search, _names(candidates))
+            spec = snapshot(self.storage.root, self.name, search, as_names(candidates))
             result = spec if isinstance(spec, Result) else run_to_verdict(job, spec)
         return result.model_copy(update={"warnings": [*refusals, *result.warnings]})
 
@@ -97,7 +97,7 @@ class Sensor(SensorVersions):
         self.check_replay(start, every, output)
         search = {"budget": budget, "trials": trials, "seed": seed}
         with showing_progress(progress):
-            walked = walk(self.storage, self.name, instant(start), duration(every), search, _names(candidates))
+            walked = walk(self.storage, self.name, instant(start), duration(every), search, as_names(candidates))
         if output:
             write_table(replay_summary.predictions(walked), Path(output))
         replay_summary.plot(walked, self.storage.replay_plot(self.name))
@@ -124,7 +124,3 @@ class Sensor(SensorVersions):
 
         with showing_progress(progress):
             return reproduce(Registry(self.storage, self.name), version)
-
-
-def _names(candidates: Sequence[str]) -> list[str]:
-    return [candidates] if isinstance(candidates, str) else [*candidates]

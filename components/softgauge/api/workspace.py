@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from softgauge.api.calls import Table, as_files, own_errors
-from softgauge.api.results import Added, Status
+from softgauge.api.calls import Table, as_files, as_names, own_errors
+from softgauge.api.results import Added, Checkup, Freed, Status
 from softgauge.api.sensor import Sensor
-from softgauge.errors import Refused
+from softgauge.errors import Refused, suggest
 from softgauge.storage.workspace import SENSOR_NAME, WorkspaceStorage
 
 if TYPE_CHECKING:
@@ -81,6 +82,73 @@ class Workspace:
     def status(self) -> dict[str, Status]:
         """For each sensor: what serves, what waits for approval, and what is wrong."""
         return {name: self[name].status() for name in self}
+
+    @own_errors
+    def sensors_to_retrain(self, *sensors: str, candidates: Sequence[str] = ()) -> list[str]:
+        """Check that these sensors can be retrained. With none, name all that have data and one of the `candidates`."""
+        from softgauge.data.snapshots import catch_up
+        from softgauge.ingestion.inbox import has_data
+
+        catch_up(self.storage)
+        named = list(dict.fromkeys(sensors))
+        for name in named:
+            self[name].require_data()
+        found = named or [name for name in self if has_data(self.storage, name)]
+        if not found:
+            raise Refused("No sensor has data yet.", "Add some with `softgauge ingest SENSOR FILE`.")
+        if not (wanted := as_names(candidates)):
+            return found
+        offered = {name: {each.name for each in self[name].config.kind.candidates()} for name in found}
+        known = set().union(*offered.values())
+        for name in wanted:
+            if name not in known:
+                raise Refused(f"There is no candidate {name!r} for {', '.join(found)}.", suggest(name, known))
+        return named or [name for name in found if offered[name] & set(wanted)]
+
+    @own_errors
+    def serve(
+        self,
+        *sensors: str,
+        host: str = "127.0.0.1",
+        port: int = 8000,
+        shadow: bool = False,
+        on_ready: Callable[[str], object] = print,
+    ) -> None:
+        """Score over HTTP until interrupted, by default for every sensor. `on_ready` is given the server's address."""
+        from softgauge.server.listening import serve
+
+        serve(self.storage, [self[name].name for name in sensors], host, port, shadow, on_ready)
+
+    @own_errors
+    def gc(self, *, older_than: float = 30, answers: bool = False, dry_run: bool = False) -> Freed:
+        """Delete the trials, logs and snapshots that are older than so many days. Every version stays, with its data.
+
+        With `answers`, old logs of what `serve` answered go too. Only the command deletes Prefect's old runs.
+        """
+        from softgauge.maintenance.garbage_collection import Sweep
+
+        if not 0 <= older_than <= 100_000:
+            raise Refused("`older_than` must be 0 to 100,000 days.")
+        sweep = Sweep(self.storage, older_than, dry_run)
+        sweep.run(answers)
+        before = datetime.fromtimestamp(sweep.before, UTC)
+        return Freed(dry_run, before, dict(+sweep.items), dict(+sweep.bytes), sweep.notes)
+
+    @own_errors
+    def doctor(self, *, also: Iterable[tuple[str, Callable[[], None]]] = ()) -> Checkup:
+        """Check the databases, the data and the models' files, and say how to repair each fault.
+
+        `also` holds further checks, each a name and a function that raises on a fault. The command adds Prefect's so.
+        """
+        from softgauge.maintenance.doctor import Examination
+
+        examination = Examination(self.storage)
+        checks = examination.checks
+        for name, check in also if examination.run() else ():
+            if not checks.get(name):  # an earlier fault under this name would be lost
+                examination.check(name, check)
+        problems = [{"check": name, **each.model_dump()} for name, found in checks.items() for each in found]
+        return Checkup(not problems, list(checks), problems)
 
 
 def init(folder: str | Path) -> Workspace:

@@ -1,44 +1,40 @@
-"""The `softgauge` command. Each handler imports what it needs, so that `--help` is instant."""
+"""The `softgauge` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import gc
-import json
 import logging
-import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib import import_module
-from pathlib import Path
 from typing import NoReturn
 
 from softgauge.core.failures import explained, redacting_errors
 from softgauge.errors import SoftgaugeError
 from softgauge_flows.cli.answer import Answer
-from softgauge_flows.cli.arguments import build_parser
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     # The tools create millions of long-lived objects on import, and each full collection would walk them all.
     gc.set_threshold(200_000, 20, 50)
-    arguments = build_parser().parse_args(argv)
-    arguments.stdout = sys.stdout
+    # Here, because every worker process imports this module again, and parses nothing.
+    from softgauge_flows.cli.app import parse
+    from softgauge_flows.cli.context import Invocation
+
+    words = sys.argv[1:] if argv is None else argv
+    context = Invocation(as_json="--json" in words)  # for a line that cannot be parsed
     _show_progress()
-    module, _, handler = arguments.handler.partition(".")
     try:
+        if (command := parse(words, context)) is None:
+            sys.exit(0)
         with redacting_errors(), redirect_stdout(sys.stderr):  # whatever a library prints must not spoil the JSON
-            answer = getattr(import_module(f"{__name__}.{module}"), handler)(arguments)
+            answer = command()
     except Exception as error:
-        root = getattr(arguments, "workspace", None) or os.environ.get("SOFTGAUGE_WORKSPACE") or "."
-        if (known := explained(error, Path(root).expanduser().resolve())) is None:
+        if (known := explained(error, context.root)) is None:
             raise
         answer = _explain(known)
     except KeyboardInterrupt:
         answer = Answer({"error": "interrupted"}, "Interrupted.", status=130, is_error=True)
 
-    as_json = getattr(arguments, "json", False)
-    print(answer.text, file=sys.stderr if as_json or answer.is_error else sys.stdout)
-    if as_json and answer.data is not None:
-        print(json.dumps(answer.data, indent=2, allow_nan=False))
+    context.say(answer)
     gc.freeze()
     sys.exit(answer.status)
 

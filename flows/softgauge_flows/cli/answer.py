@@ -1,14 +1,8 @@
 """What a command has to say, for a person and for `--json`."""
 
-from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import softgauge
-
-if TYPE_CHECKING:
-    from softgauge.storage.workspace import WorkspaceStorage
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -19,22 +13,13 @@ class Answer:
     is_error: bool = False
 
 
-def plant_of(arguments: Namespace) -> softgauge.Workspace:
-    return softgauge.Workspace(getattr(arguments, "workspace", None))
-
-
-def sensor_of(arguments: Namespace) -> softgauge.Sensor:
-    return plant_of(arguments)[arguments.sensor]
-
-
-def workspace_of(arguments: Namespace) -> WorkspaceStorage:
-    return plant_of(arguments).storage
-
-
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Never wrapped or cut, since a cell may hold a path to copy."""
+    from rich.cells import cell_len, set_cell_size  # a Chinese character takes two columns
+
     lines = [list(header), *([_cell(value) for value in row] for row in rows)]
-    widths = [max(len(line[column]) for line in lines) for column in range(len(header))]
-    return "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
+    widths = [max(cell_len(line[column]) for line in lines) for column in range(len(header))]
+    return "\n".join("  ".join(map(set_cell_size, line, widths, strict=True)).rstrip() for line in lines)
 
 
 def _cell(value: object) -> str:

@@ -1,18 +1,25 @@
 """Commands on the registry. None of them needs Prefect."""
 
 import json
-from argparse import Namespace
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from softgauge import Workspace
-from softgauge.registry.records import Event
-from softgauge_flows.cli.answer import Answer, plant_of, sensor_of, table
+from softgauge_flows.cli.answer import Answer, table
+from softgauge_flows.cli.context import Context
+from softgauge_flows.cli.options import SensorName, SensorNames, Version, described, number, option
+
+if TYPE_CHECKING:
+    from softgauge import Workspace
+    from softgauge.registry.records import Event
+
+Reason = Annotated[str, option("TEXT", "Why. It is recorded in the history.")]
+By = Annotated[str | None, option("NAME", "Who decided, if not the system user. It is recorded as self-declared.")]
 
 
-def status(arguments: Namespace) -> Answer:
-    plant = plant_of(arguments)
-    return status_of(plant, arguments.sensors or [*plant])
+def status(*sensors: SensorNames, context: Context) -> Answer:
+    """Show which version is in service, which waits for approval, and what is wrong."""
+    plant = context.plant
+    return status_of(plant, [*(sensors or plant)])
 
 
 def status_of(plant: Workspace, sensors: list[str]) -> Answer:
@@ -34,44 +41,67 @@ def status_of(plant: Workspace, sensors: list[str]) -> Answer:
     return Answer(standings, "\n".join([text, *([""] if notes else []), *notes]))
 
 
-def approve(arguments: Namespace) -> Answer:
-    sensor = sensor_of(arguments)
-    event = sensor.approve(arguments.version, reason=arguments.reason, by=arguments.by, force=arguments.force)
-    return _decided(arguments, event, f"version {arguments.version} is {'now' if event else 'already'} the champion")
+def approve(
+    sensor: SensorName,
+    version: Version,
+    /,
+    *,
+    reason: Reason = "",
+    by: By = None,
+    force: Annotated[bool, described("Approve a version that would otherwise be refused. It needs --reason.")] = False,
+    context: Context,
+) -> Answer:
+    """Put a version in service, as the sensor's champion."""
+    event = context.plant[sensor].approve(version, reason=reason, by=by, force=force)
+    return _decided(sensor, version, event, f"version {version} is {'now' if event else 'already'} the champion")
 
 
-def reject(arguments: Namespace) -> Answer:
-    event = sensor_of(arguments).reject(arguments.version, reason=arguments.reason, by=arguments.by)
-    return _decided(arguments, event, f"version {arguments.version} is {'now' if event else 'already'} rejected")
+def reject(sensor: SensorName, version: Version, /, *, reason: Reason = "", by: By = None, context: Context) -> Answer:
+    """Turn a version down for good."""
+    event = context.plant[sensor].reject(version, reason=reason, by=by)
+    return _decided(sensor, version, event, f"version {version} is {'now' if event else 'already'} rejected")
 
 
-def rollback(arguments: Namespace) -> Answer:
-    event = sensor_of(arguments).rollback(arguments.to, reason=arguments.reason, by=arguments.by)
+def rollback(
+    sensor: SensorName,
+    /,
+    *,
+    to: Annotated[int | None, option("V", "Return to this earlier champion instead.", number(int))] = None,
+    reason: Reason = "",
+    by: By = None,
+    context: Context,
+) -> Answer:
+    """Put the previous champion back in service."""
+    event = context.plant[sensor].rollback(to, reason=reason, by=by)
     target = f"version {event.champion}" if event.champion else "having no champion"
-    return _decided(arguments, event, f"rolled back from version {event.version} to {target}")
+    return _decided(sensor, event.version, event, f"rolled back from version {event.version} to {target}")
 
 
-def _decided(arguments: Namespace, event: Event | None, outcome: str) -> Answer:
-    data = {"sensor": arguments.sensor, "changed": event is not None}
-    details = event.summary() if event else {"version": arguments.version}
-    return Answer(
-        data | details, f"{arguments.sensor}: {outcome}" + (f" ({event.warning})." if event and event.warning else ".")
-    )
+def _decided(sensor: str, version: int | None, event: Event | None, outcome: str) -> Answer:
+    data = {"sensor": sensor, "changed": event is not None} | (event.summary() if event else {"version": version})
+    return Answer(data, f"{sensor}: {outcome}" + (f" ({event.warning})." if event and event.warning else "."))
 
 
-def audit(arguments: Namespace) -> Answer:
-    if not arguments.at:
-        return _history(sensor_of(arguments).audit())
-    served = sensor_of(arguments).served_at(arguments.at)
+def audit(
+    sensor: SensorName,
+    /,
+    *,
+    at: Annotated[str | None, option("TIME", "Show instead which version was in service at this time.")] = None,
+    context: Context,
+) -> Answer:
+    """List a sensor's contests and decisions: who did what, when and why."""
+    if not at:
+        return _history(context.plant[sensor].audit())
+    served = context.plant[sensor].served_at(at)
     if served["version"] is None:
-        text = f"{arguments.sensor} had no champion at {served['at']}."
+        text = f"{sensor} had no champion at {served['at']}."
     else:
         shown = {
             name.replace("_", " "): value
             for name, value in served.items()
             if value and name not in {"sensor", "certain", "last_answer"}
         }
-        text = table(["sensor", arguments.sensor], list(shown.items()))
+        text = table(["sensor", sensor], list(shown.items()))
     doubt = (
         ""
         if served["certain"]

@@ -3,55 +3,48 @@
 import logging
 import shlex
 import sys
-from argparse import Namespace
 from pathlib import Path
 from shutil import which
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from softgauge import Sensor
-from softgauge.data import partitions
-from softgauge.errors import Refused
-from softgauge.registry.approval import Decider, approve
-from softgauge.registry.ledger import open_ledger
-from softgauge.storage.workspace import WorkspaceStorage
-from softgauge_flows.cli.answer import Answer, plant_of, workspace_of
+from softgauge_flows.cli.answer import Answer
+from softgauge_flows.cli.context import Context
 from softgauge_flows.cli.decisions import status_of
-from softgauge_flows.cli.training import exit_status, run_retraining, summarise
-from softgauge_flows.embedded import prefect_api
+from softgauge_flows.cli.training import exit_status, prefect_for, run_retraining, summarise
+
+if TYPE_CHECKING:
+    from softgauge import Sensor
 
 log = logging.getLogger("softgauge")
 
 SENSORS = ["btp", "loading", "stockline"]
 BUDGET = 10.0
-_OWN_WORKSPACE = "Make it a workspace of its own with `softgauge init DIR`."
 ROUNDS: dict[str, dict[str, Any]] = {
     "Round 1 of 2: three new plants": {"seed": 1, "start": "2026-01-01", "faults": 0.005},
     "Round 2 of 2: the plants have drifted": {"seed": 2, "start": "2026-01-08", "drift": 1.0, "faults": 0.005},
 }
 
 
-def demo(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    _claim(workspace)
-    rounds = []
-    with prefect_api(workspace):
-        for number, (title, plant) in enumerate(ROUNDS.items()):
+def demo(*, context: Context) -> Answer:
+    """Simulate three plants and retrain twice. The first models are approved, and the second are left to you."""
+    from softgauge.maintenance.demo import approve_first, claim
+
+    plant, rounds = context.plant, []
+    claim(plant.storage, SENSORS)
+    with prefect_for(plant):
+        for number, (title, simulation) in enumerate(ROUNDS.items()):
             log.info("\n== %s ==", title)
             for sensor in SENSORS:
-                _feed(workspace, sensor, plant)
-            results = run_retraining(workspace, SENSORS, budget=BUDGET)
-            rounds.append(results)
+                _feed(plant[sensor], simulation)
+            rounds.append(results := run_retraining(plant, SENSORS, budget=BUDGET))
             for result in results:
                 if number == 0 and result.outcome == "challenger" and result.version:
-                    with open_ledger(workspace, result.sensor) as ledger:
-                        approve(
-                            ledger, result.version, Decider("softgauge demo", "automatic"), "The demo's first round."
-                        )
+                    approve_first(plant.storage, result.sensor, result.version)
                     log.info("%s: approved version %d", result.sensor, result.version)
 
-    status = status_of(plant_of(arguments), SENSORS)
+    status = status_of(plant, SENSORS)
     text = "\n\n".join(
-        ["\n== The second contest (simulated data) ==", summarise(rounds[-1]), status.text, _next_steps(workspace)]
+        ["\n== The second contest (simulated data) ==", summarise(rounds[-1]), status.text, _next_steps(plant.root)]
     )
     data = {
         "rounds": [[result.model_dump(mode="json") for result in results] for results in rounds],
@@ -60,31 +53,15 @@ def demo(arguments: Namespace) -> Answer:
     return Answer(data, text, exit_status([result for results in rounds for result in results]))
 
 
-def _claim(workspace: WorkspaceStorage) -> None:
-    for sensor in SENSORS:
-        workspace.require(sensor)
-    if workspace.cluster:
-        raise Refused("The demo would put simulated models in a cluster's registry.", _OWN_WORKSPACE)
-    with workspace.lock("data"):
-        stored = {folder.name: partitions.partitions(workspace, folder.name) for folder in workspace.data.glob("*")}
-        if real := sorted(name for name, own in stored.items() if own and not partitions.is_simulated(own)):
-            raise Refused(
-                f"This workspace holds plant data ({', '.join(real)}), and the demo would mix in simulated models.",
-                _OWN_WORKSPACE,
-            )
-        workspace.demo_marker.touch()
+def _feed(sensor: Sensor, simulation: dict[str, Any]) -> None:
+    done = sensor.ingest(sensor.simulate(**simulation))
+    log.info("%s: simulated %s rows, %s of them new", sensor.name, f"{done.rows_read:,}", f"{done.rows_new:,}")
 
 
-def _feed(workspace: WorkspaceStorage, name: str, plant: dict[str, Any]) -> None:
-    sensor = Sensor(workspace, name)
-    done = sensor.ingest(sensor.simulate(**plant))
-    log.info("%s: simulated %s rows, %s of them new", name, f"{done.rows_read:,}", f"{done.rows_new:,}")
-
-
-def _next_steps(workspace: WorkspaceStorage) -> str:
+def _next_steps(root: Path) -> str:
     programs = Path(sys.executable).parent
     activate = [] if which("softgauge") else [f". {shlex.quote(str(programs / 'activate'))}"]
-    enter = [] if workspace.root == Path.cwd() else [f"cd {shlex.quote(str(workspace.root))}"]
+    enter = [] if root == Path.cwd() else [f"cd {shlex.quote(str(root))}"]
     steps = [
         *activate,
         *enter,

@@ -1,24 +1,60 @@
 """`softgauge ingest`: adds exports, lists them, and takes them back."""
 
-from argparse import Namespace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-from softgauge import Sensor
 from softgauge.errors import Refused, name_some
-from softgauge_flows.cli.answer import Answer, sensor_of, table
+from softgauge_flows.cli.answer import Answer, table
+from softgauge_flows.cli.context import Context
+from softgauge_flows.cli.options import SensorName, described, number, option, repeated
+
+if TYPE_CHECKING:
+    from softgauge import Sensor
+    from softgauge.ingestion.ingest import Ingested
+    from softgauge.ingestion.undoing import Undone, Withdrawn
 
 
-def ingest(arguments: Namespace) -> Answer:
-    sensor = sensor_of(arguments)
-    undoes = arguments.undo is not None
-    if arguments.files and (arguments.list or undoes or arguments.withdraw or arguments.since):
+def ingest(
+    sensor: SensorName,
+    /,
+    *files: Annotated[Path, described("The exports to store. With none, rows are pulled from the sensor's historian.")],
+    dry_run: Annotated[bool, described("Report what would change, and change nothing.")] = False,
+    force: Annotated[
+        bool,
+        described("Also store values that were overruled before, or whose times or units differ from the stored ones."),
+    ] = False,
+    since: Annotated[str | None, option("TIME", "Pull the historian's rows again from this time on.")] = None,
+    listing: Annotated[bool, described("List each ingest, and what it changed.", name="--list")] = False,
+    undo: Annotated[
+        int | bool,
+        option("[N]", "Take back ingest N of --list, or else the latest that is not yet undone.", number(int, 1)),
+    ] = False,
+    withdraw: Annotated[tuple[str, ...], repeated("TIME", "Take out the label stored at this time.")] = (),
+    column: Annotated[tuple[str, ...], repeated("NAME", "Withdraw this column's value instead of the label.")] = (),
+    whole_row: Annotated[bool, described("Withdraw every value at that time.")] = False,
+    reason: Annotated[str, option("TEXT", "Why you withdraw or undo. --withdraw needs it.")] = "",
+    context: Context,
+) -> Answer:
+    """Store exports as a new version of a sensor's data, or take stored data back."""
+    modes = sum(map(bool, [listing, undo, withdraw, since]))
+    if modes > 1 or (column and whole_row):
+        choices = "--list, --undo, --withdraw and --since" if modes > 1 else "--column and --whole-row"
+        raise Refused(f"Give only one of {choices}.")
+    if files and modes:
         raise Refused("--list, --undo, --withdraw and --since take no file.", "Run the two commands one by one.")
-    if (arguments.column or arguments.whole_row) and not arguments.withdraw:
+    if (column or whole_row) and not withdraw:
         raise Refused("--column and --whole-row go with --withdraw TIME.")
-    if arguments.reason and not (undoes or arguments.withdraw):
+    if reason and not (undo or withdraw):
         raise Refused("--reason goes with --withdraw or --undo.")
-    act = _list if arguments.list else _undo if undoes else _withdraw if arguments.withdraw else _add
-    return act(sensor, arguments)
+    found = context.plant[sensor]
+    if listing:
+        return _list(found)
+    if undo:
+        return _undone(sensor, found.undo(None if undo is True else undo, reason=reason, dry_run=dry_run))
+    if withdraw:
+        done = found.withdraw(*withdraw, reason=reason, columns=column, whole_row=whole_row, dry_run=dry_run)
+        return _withdrawn(sensor, done)
+    return _stored(found.ingest(*files, dry_run=dry_run, force=force, since=since))
 
 
 def gap_lines(gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
@@ -30,8 +66,7 @@ def gap_lines(gaps: dict[str, int], causes: dict[str, int]) -> list[str]:
     ]
 
 
-def _add(sensor: Sensor, arguments: Namespace) -> Answer:
-    done = sensor.ingest(*arguments.files, dry_run=arguments.dry_run, force=arguments.force, since=arguments.since)
+def _stored(done: Ingested) -> Answer:
     lines = [
         done.headline(),
         *(f"  {row['file']}, line {row['line']}: {row['reason']}" for row in done.set_aside[:5]),
@@ -43,10 +78,9 @@ def _add(sensor: Sensor, arguments: Namespace) -> Answer:
     return Answer(done.model_dump(mode="json"), "\n".join(lines))
 
 
-def _undo(sensor: Sensor, arguments: Namespace) -> Answer:
-    done = sensor.undo(arguments.undo or None, reason=arguments.reason, dry_run=arguments.dry_run)
+def _undone(sensor: str, done: Undone) -> Answer:
     entry = done.entry.summary()
-    lines = [f"{sensor.name}: took back ingest {done.entry.number} ({_subject(entry)})."]
+    lines = [f"{sensor}: took back ingest {done.entry.number} ({_subject(entry)})."]
     if done.also_given_by:
         lines.append(f"  Values that later ingests gave too stay in the table: see {name_some(done.also_given_by)}.")
     if done.unsure:
@@ -54,25 +88,23 @@ def _undo(sensor: Sensor, arguments: Namespace) -> Answer:
             f"  Ingests {name_some(done.unsure)} are older than the journal, and did not note the rows that they "
             "repeated. If their files overlapped this one, ingest them again."
         )
-    data = {"sensor": sensor.name, "undone": done.entry.number, "files": entry["files"]}
+    data = {"sensor": sensor, "undone": done.entry.number, "files": entry["files"]}
     data |= {"also_given_by": done.also_given_by}
     return Answer(data | {"data_version": done.data_version}, "\n".join([*lines, _closing(done.data_version)]))
 
 
-def _withdraw(sensor: Sensor, arguments: Namespace) -> Answer:
-    what = {"columns": arguments.column or (), "whole_row": arguments.whole_row}
-    done = sensor.withdraw(*arguments.withdraw, reason=arguments.reason, dry_run=arguments.dry_run, **what)
+def _withdrawn(sensor: str, done: Withdrawn) -> Answer:
     lines = [
-        f"{sensor.name}: withdrew {done.record.values_changed:,} values.",
+        f"{sensor}: withdrew {done.record.values_changed:,} values.",
         *(f"  {each.time:%F %T} UTC  {each.column}: {each.old}" for each in done.record.changes),
         _closing(done.data_version, done.number),
     ]
     data = done.record.model_dump(mode="json", include={"reason", "values_changed", "changes"})
-    data |= {"sensor": sensor.name, "number": done.number, "data_version": done.data_version}
+    data |= {"sensor": sensor, "number": done.number, "data_version": done.data_version}
     return Answer(data, "\n".join(lines))
 
 
-def _list(sensor: Sensor, _: Namespace) -> Answer:
+def _list(sensor: Sensor) -> Answer:
     entries = sensor.ingests()
     header = ["N", "when (UTC)", "by", "what", "new rows", "changed values", "notes"]
     rows = [

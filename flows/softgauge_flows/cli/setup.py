@@ -2,35 +2,49 @@
 
 import shlex
 import tomllib
-from argparse import Namespace
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
 import softgauge
 from softgauge.errors import Refused
-from softgauge_flows.cli.answer import Answer, plant_of
-from softgauge_flows.cron import check_schedule
+from softgauge_flows.cli.answer import Answer
+from softgauge_flows.cli.context import Context
+from softgauge_flows.cli.options import described, option, repeated
 
 
-def init(arguments: Namespace) -> Answer:
-    workspace = softgauge.init(arguments.folder)
+def init(folder: Annotated[Path, described("A new or empty folder.")], /, *, context: Context) -> Answer:
+    """Make a workspace, with the starter sensors stockline, btp and loading."""
+    workspace = softgauge.init(folder)
     sensors = [*workspace]
     text = (
         f"Made a workspace in {workspace.root}, with the sensors {', '.join(sensors)}.\n"
-        f"Next: cd {shlex.quote(str(arguments.folder))}, fit sensors/ to the plant, and ingest an export."
+        f"Next: cd {shlex.quote(str(folder))}, fit sensors/ to the plant, and ingest an export."
     )
     return Answer({"workspace": str(workspace.root), "sensors": sensors}, text)
 
 
-def draft(arguments: Namespace) -> Answer:
+def draft(
+    kind: Annotated[str, described("One of estimate, forecast, stockline, btp and loading, or a plug-in's kind.")],
+    export: Annotated[Path, described("A file of the plant's data.")],
+    /,
+    *,
+    target: Annotated[str | None, option("COLUMN", "The column to estimate or forecast.")] = None,
+    source: Annotated[
+        tuple[str, ...],
+        repeated("KEY=VALUE", "A key of the sensor file's [source] table, which says how to read the export."),
+    ] = (),
+    context: Context,
+) -> Answer:
+    """Print a first sensor file, worked out from an export."""
     values: dict[str, Any] = {}
-    for assignment in arguments.source:
+    for assignment in source:
         key, _, value = assignment.partition("=")
         if key.startswith("columns."):
             values.setdefault("columns", {})[key.removeprefix("columns.")] = value
         else:
             values[key] = value.split(",") if key in {"good", "missing"} else value
     try:
-        text = softgauge.draft(arguments.kind, arguments.export, target=arguments.target, source=values)
+        text = softgauge.draft(kind, export, target=target, source=values)
     except Refused as refusal:
         hint = " To `draft`, give it as --source KEY=VALUE, or --source columns.OURS=THEIRS." * (
             "[source" in refusal.remedy
@@ -39,10 +53,13 @@ def draft(arguments: Namespace) -> Answer:
     return Answer({"toml": text, "settings": tomllib.loads(text)}, text.rstrip())
 
 
-def add(arguments: Namespace) -> Answer:
-    plant, name = plant_of(arguments), arguments.file.stem
-    check_schedule(plant.storage, arguments.file)
-    added, kind = plant.add_file(arguments.file), plant[name].config.settings.kind
+def add(file: Annotated[Path, described("The sensor file, NAME.toml.")], /, *, context: Context) -> Answer:
+    """Check a sensor file and add it to the workspace, with starter data checks and a retraining schedule."""
+    from softgauge_flows.cron import check_schedule
+
+    plant, name = context.plant, file.stem
+    check_schedule(plant.storage, file)
+    added, kind = plant.add_file(file), plant[name].config.settings.kind
     lines = [
         f"Added the {kind} sensor {name}. Its limits are in {added.suite}.",
         *(f"Warning: {warning}" for warning in added.warnings),

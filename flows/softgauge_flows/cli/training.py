@@ -1,29 +1,49 @@
 """Commands that run flows or train."""
 
-from argparse import Namespace
-from typing import TYPE_CHECKING, Any, cast
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
-from softgauge import Sensor
-from softgauge.data import snapshots
-from softgauge.errors import Fault, Refused, suggest
-from softgauge.ingestion.inbox import has_data
-from softgauge.kinds.sensor_files import read_sensor
-from softgauge.storage.workspace import WorkspaceStorage
-from softgauge_flows.cli.answer import Answer, sensor_of, table, workspace_of
-from softgauge_flows.embedded import prefect_api
+from softgauge.errors import Fault, Refused
+from softgauge_flows.cli.answer import Answer, table
+from softgauge_flows.cli.context import Context
+from softgauge_flows.cli.options import SensorName, SensorNames, Version, described, number, option, read_seed, repeated
 
 if TYPE_CHECKING:
+    from softgauge import Workspace
     from softgauge.monitoring.findings import Health
     from softgauge.monitoring.served import Served
     from softgauge.pipeline.result import Result
 
+Trials = Annotated[
+    int | None, option("N", "How many trials to run. Without --budget, the search is repeatable.", number(int, 1))
+]
+Candidates = Annotated[tuple[str, ...], repeated("NAME", "Search only this candidate model, such as ridge.")]
+Seed = Annotated[int | None, option("SEED", "The search's random seed.", read_seed)]
 
-def retrain(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    sensors = _sensors_to_retrain(workspace, list(dict.fromkeys(arguments.sensors)), arguments.candidate)
-    search = {"budget": arguments.budget, "trials": arguments.trials, "seed": arguments.seed}
-    with prefect_api(workspace):
-        results = run_retraining(workspace, sensors, candidates=arguments.candidate, **search)
+
+def prefect_for(plant: Workspace) -> AbstractContextManager[object]:
+    """Import a flow only inside this, since Prefect reads its settings on import."""
+    from softgauge_flows.embedded import prefect_api
+
+    return prefect_api(plant.storage)
+
+
+def retrain(
+    *sensors: Annotated[str, described("The sensors' names. The default is all that have data.")],
+    budget: Annotated[
+        float | None, option("SECONDS", "The time for each sensor's whole search.", number(float, 0.1))
+    ] = None,
+    trials: Trials = None,
+    candidate: Candidates = (),
+    seed: Seed = None,
+    context: Context,
+) -> Answer:
+    """Validate the data, tune and train a model, and compare it with the champion."""
+    plant = context.plant
+    chosen = plant.sensors_to_retrain(*sensors, candidates=candidate)  # refuses a mistake before Prefect starts
+    with prefect_for(plant):
+        results = run_retraining(plant, chosen, budget=budget, trials=trials, candidates=[*candidate], seed=seed)
     data = [result.model_dump(mode="json") for result in results]
     waiting = [f"softgauge approve {r.sensor} {r.version}" for r in results if r.outcome == "challenger"]
     next_steps = "\n\nRead the report, then:\n  " + "\n  ".join(waiting) if waiting else ""
@@ -36,12 +56,12 @@ def exit_status(results: list[Result]) -> int:
     return 0 if all(result.is_complete for result in results) else Refused.exit_status
 
 
-def run_retraining(workspace: WorkspaceStorage, sensors: list[str], **search: Any) -> list[Result]:
+def run_retraining(plant: Workspace, sensors: list[str], **search: Any) -> list[Result]:
     from softgauge_flows.retrain import RetrainingFailed
     from softgauge_flows.retrain import retrain as flow
 
     try:
-        return cast("list[Result]", flow(sensors, str(workspace.root), **search))
+        return cast("list[Result]", flow(sensors, str(plant.root), **search))
     except RetrainingFailed as failure:
         return failure.results
 
@@ -59,43 +79,25 @@ def summarise(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def _sensors_to_retrain(workspace: WorkspaceStorage, named: list[str], candidates: list[str]) -> list[str]:
-    """Refuse a mistyped request at once, before Prefect starts."""
-    snapshots.catch_up(workspace)
-    for sensor in named:
-        Sensor(workspace, sensor).require_data()
-    sensors = named or [sensor for sensor in workspace.sensors() if has_data(workspace, sensor)]
-    if not sensors:
-        raise Refused("No sensor has data yet.", "Add some with `softgauge ingest SENSOR FILE`.")
-    if not candidates:
-        return sensors
-    offered = {sensor: {c.name for c in read_sensor(workspace, sensor).kind.candidates()} for sensor in sensors}
-    known = set().union(*offered.values())
-    for name in candidates:
-        if name not in known:
-            raise Refused(f"There is no candidate {name!r} for {', '.join(sensors)}.", suggest(name, known))
-    return named or [sensor for sensor in sensors if offered[sensor] & set(candidates)]
-
-
-def promote(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    for sensor in arguments.sensors:
-        workspace.require(sensor)
-    with prefect_api(workspace):
+def promote(*sensors: SensorNames, context: Context) -> Answer:
+    """Carry out the approvals and rejections that were set as tags in the MLflow UI."""
+    plant = context.plant
+    names = [plant[sensor].name for sensor in sensors]
+    with prefect_for(plant):
         from softgauge_flows.promote import promote as flow
 
-        state = flow(arguments.sensors, str(workspace.root), return_state=True)
+        state = flow(names, str(plant.root), return_state=True)
         return Answer(state.result(), str(state.message))
 
 
-def monitor(arguments: Namespace) -> Answer:
-    workspace = workspace_of(arguments)
-    for sensor in arguments.sensors:
-        workspace.require(sensor)
-    with prefect_api(workspace):
+def monitor(*sensors: SensorNames, context: Context) -> Answer:
+    """Check each champion on new data, for errors, drift and dead inputs."""
+    plant = context.plant
+    names = [plant[sensor].name for sensor in sensors]
+    with prefect_for(plant):
         from softgauge_flows.monitor import monitor as flow
 
-        found = cast("list[Health]", flow(arguments.sensors, str(workspace.root)))
+        found = cast("list[Health]", flow(names, str(plant.root)))
     rows = [[h.sensor, h.champion, h.new_rows, h.rmse, h.recent_rmse, h.contest_rmse, h.summary] for h in found]
     lines = [table(["sensor", "champion", "new rows", "RMSE", "last window", "in contest", "health"], rows)]
     for health in (health for health in found if health.newest_row):
@@ -117,31 +119,43 @@ def _served(served: Served) -> str:
     return f"Version {served.version} served /{served.request} as {served.role}: {counted}{judged}."
 
 
-def replay(arguments: Namespace) -> Answer:
-    workspace, output = workspace_of(arguments), arguments.output
-    (sensor,) = _sensors_to_retrain(workspace, [arguments.sensor], arguments.candidate)
-    Sensor(workspace, sensor).check_replay(arguments.start, arguments.every, output)
-    search = {
-        "budget": arguments.budget,
-        "trials": arguments.trials,
-        "seed": arguments.seed,
-        "candidates": arguments.candidate,
-    }
-    with prefect_api(workspace):
+def replay(
+    sensor: SensorName,
+    /,
+    *,
+    start: Annotated[str, option("TIME", "When the first model goes into service.", name="--from")],
+    every: Annotated[str, option("DURATION", "The time between retrainings.")] = "30d",
+    budget: Annotated[
+        float | None,
+        option("SECONDS", "The time for each search, 10 by default. A retraining has up to two.", number(float, 0.1)),
+    ] = None,
+    trials: Trials = None,
+    candidate: Candidates = (),
+    seed: Seed = None,
+    output: Annotated[
+        Path | None, option("FILE", "Write the predictions to this .csv or .parquet file.", Path, alias="-o")
+    ] = None,
+    context: Context,
+) -> Answer:
+    """Show how each retraining policy would have done on the stored history."""
+    plant = context.plant
+    plant.sensors_to_retrain(sensor, candidates=candidate)
+    plant[sensor].check_replay(start, every, output)
+    with prefect_for(plant):
         from softgauge_flows.replay import replay as flow
 
-        scores = flow(
-            sensor, arguments.start, arguments.every, str(workspace.root), output and str(output.resolve()), **search
-        )
+        file = str(output.resolve()) if output else None
+        scores = flow(sensor, start, every, str(plant.root), file, budget, trials, [*candidate], seed)
     rows = [[policy, found["mae"], found["rmse"], found["promotions"]] for policy, found in scores.items()]
-    lines = ["", table(["policy", "MAE", "RMSE", "promotions"], rows), "", f"Plot: {workspace.replay_plot(sensor)}"]
+    lines = ["", table(["policy", "MAE", "RMSE", "promotions"], rows), "", f"Plot: {plant.storage.replay_plot(sensor)}"]
     if not scores["always"]["promotions"]:
         lines.insert(2, "No retraining took place, so this says nothing of its worth. Try a shorter --every.")
     return Answer(scores, "\n".join(lines + [f"Predictions: {output}"] * bool(output)))
 
 
-def reproduce(arguments: Namespace) -> Answer:
-    found = sensor_of(arguments).reproduce(arguments.version)
+def reproduce(sensor: SensorName, version: Version, /, *, context: Context) -> Answer:
+    """Train a version again from its recorded data and settings, and compare the scores."""
+    found = context.plant[sensor].reproduce(version)
     scores = table(["recorded RMSE", "reproduced RMSE"], [[found["recorded_rmse"], found["reproduced_rmse"]]])
     verdict = "The scores agree." if found["agree"] else "The scores do not agree."
     caveat = "" if found["same_code"] else " softgauge's code has changed since that version was trained."
