@@ -1,16 +1,16 @@
 """Works a sensor file out from an export, so that a person checks the guesses once and nightly runs make none."""
 
-import json
-import re
 import tomllib
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import pandas as pd
+import tomlkit
+from tomlkit.items import Table
 
 from softgauge.core.rules import SENTINELS
-from softgauge.core.sensor import Export, Line
+from softgauge.core.sensor import Export, Line, Sections
 from softgauge.core.settings import Source
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
@@ -35,7 +35,7 @@ def draft(kind: str, export: Path, source: Source, target: str | None = None) ->
     sections = {"": [("kind", kind, ""), *own.pop("", [])], **own}
     sections["source"] = _habits(reader, source, start.numbers)
     sections["source.columns"] = [(ours, theirs, "") for ours, theirs in source.columns.items()]
-    text = "\n".join(_section(name, lines) for name, lines in sections.items() if lines)
+    text = as_toml(sections)
     build_kind(tomllib.loads(text))
     return text
 
@@ -61,9 +61,21 @@ def _habits(reader: Reader, given: Source, numbers: pd.DataFrame) -> list[Line]:
     return [line for line in [*found, *((key, value, "") for key, value in stated.items())] if line[1] is not None]
 
 
-def _section(name: str, lines: list[Line]) -> str:
-    def spell(key: str, value: Any, comment: str) -> str:
-        key = key if re.fullmatch(r"(# )?\w+", key, re.ASCII) else json.dumps(key, ensure_ascii=False)
-        return f"{key} = {json.dumps(value, ensure_ascii=False)}" + f"  # {comment}" * bool(comment) + "\n"
-
-    return f"[{name}]\n" * bool(name) + "".join(spell(*line) for line in lines)
+def as_toml(sections: Sections) -> str:
+    """A key that starts with "# ", and is no column's name, is a suggestion, and is written as a comment."""
+    document = tomlkit.document()
+    for name, lines in sections.items():
+        table: tomlkit.TOMLDocument | Table = document
+        for part in name.split(".") if name and lines else ():
+            if part not in table:
+                table.add(part, tomlkit.table())
+            table = cast(Table, table[part])
+        for key, value, comment in lines:
+            item = tomlkit.item(value)
+            if comment:
+                item.comment(comment).trivia.comment_ws = "  "
+            if name != "source.columns" and key.startswith("# "):
+                table.add(tomlkit.comment(tomlkit.dumps({key.removeprefix("# "): item}).rstrip()))
+            else:
+                table.add(key, item)
+    return tomlkit.dumps(document)
