@@ -1,4 +1,10 @@
-"""softgauge keeps a plant's soft sensors accurate."""
+"""softgauge keeps a plant's soft sensors accurate.
+
+A table is a DataFrame, with its times in the column `time` or in its index, or the path of an export.
+A time is a `datetime`, or text such as "2026-03-17 14:00".
+A call with bad input raises `softgauge.Refused` and changes nothing. A broken store raises `softgauge.Fault`.
+Both errors have a `headline` and a `remedy`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

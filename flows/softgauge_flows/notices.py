@@ -1,44 +1,26 @@
 """What people should hear of: a Prefect event for their own automations, and a POST to an optional webhook."""
 
-import logging
-import os
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Any
 
-import httpx
 from prefect import Flow, State
 from prefect.client.schemas.objects import FlowRun
 from prefect.events import emit_event
 
+from softgauge import Workspace
 from softgauge.core.failures import explained
 from softgauge.core.redaction import redacted
 from softgauge.monitoring.cooldown import is_due
+from softgauge.monitoring.notices import Notice, event_of
 from softgauge.storage.workspace import WorkspaceStorage
-
-log = logging.getLogger("softgauge")
-
-Notice = Literal[
-    "challenger-waiting", "data-refused", "run-failed", "drift", "dead-input", "stale-data", "retrain-needed"
-]
-WEBHOOK_SECONDS = 5
 
 
 def notify(notice: Notice, sensor: str, message: str, **details: Any) -> None:
-    event, payload = f"softgauge.{notice}", {"sensor": sensor, "message": redacted(message)[:4000], **details}
+    event, payload = event_of(notice, sensor, message, **details)
     resource = {"prefect.resource.id": f"softgauge.sensor.{sensor}", "prefect.resource.name": sensor}
     emit_event(event, resource, payload=payload)
-    # From the environment, and never logged: such an address often holds a secret, and sensor files are shared.
-    if url := os.environ.get("SOFTGAUGE_WEBHOOK_URL"):
-        body = {"event": event, "time": datetime.now(UTC).isoformat(), **payload}
-        logging.getLogger("httpx").setLevel(logging.WARNING)
-        try:
-            response = httpx.post(url, json=body, timeout=WEBHOOK_SECONDS)
-            failure = None if response.is_success else f"status {response.status_code}"
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            failure = type(error).__name__
-        if failure:
-            log.warning("The webhook did not take the notice %s: %s", event, failure)
+    Workspace.notify(notice, sensor, message, **details)
 
 
 def for_each_sensor[T](

@@ -10,12 +10,13 @@ from prefect.states import Completed, Failed
 
 from softgauge.data import snapshots
 from softgauge.ingestion.inbox import has_data
+from softgauge.monitoring.notices import Notice
 from softgauge.pipeline.result import Result
 from softgauge.pipeline.snapshotting import snapshot
 from softgauge.pipeline.spec import RunSpec
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.intake import collect
-from softgauge_flows.notices import Notice, notify, on_crash
+from softgauge_flows.notices import notify, on_crash
 from softgauge_flows.runtime import Tasks, link_to_mlflow, named_for_sensors, recorded_tasks
 from softgauge_flows.sensor_run import contend, failure
 

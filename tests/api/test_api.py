@@ -1,5 +1,7 @@
 """The Python API, as its page describes it."""
 
+import doctest
+import logging
 import re
 import subprocess
 import sys
@@ -14,7 +16,8 @@ from pandas.testing import assert_frame_equal
 import softgauge
 from lab import hours
 
-PAGE = (Path(__file__).parents[2] / "docs/how-to/python.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "how-to/python.md").read_text()
 
 
 @pytest.fixture
@@ -72,6 +75,8 @@ def test_settings_become_a_sensor_file_and_text_stays_text(plant):
         (lambda plant: plant["lab"].ingest(pd.concat([hours(5)] * 2, axis=1)), "more than one column"),
         (lambda plant: plant["lab"].retrain(), "no data yet"),
         (lambda plant: plant["lab"].approve(None), "no version to approve"),
+        (lambda plant: plant.gc(older_than=-1), "0 to 100,000 days"),
+        (lambda plant: plant.serve("lbb"), "Did you mean 'lab'"),
         (lambda plant: plant["lab"].simulate(drift=9), "0 to 3"),
     ],
 )
@@ -88,3 +93,49 @@ def test_a_row_that_cannot_be_read_is_answered_with_its_reason(contested):
     for table in (rows, contested.save(rows)):
         answers = loading.predict(table)
         assert (len(answers), answers["time"].isna().sum(), answers["status"].iloc[-1]) == (50, 1, "no_estimate")
+
+
+def test_the_docstrings_examples_hold_and_doctor_names_a_fault_with_its_remedy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    reference = (DOCS / "reference/python.md").read_text()  # test_generated_pages.py holds it to the docstrings
+    text = "\n".join(re.findall(r"```pycon\n(.*?)```", reference, re.DOTALL))
+    examples = doctest.DocTestParser().get_doctest(text, {"softgauge": softgauge}, "python.md", None, 0)
+    failed, tried = doctest.DocTestRunner().run(examples)
+    assert (failed, tried > 10) == (0, True)
+
+    def broken():
+        raise softgauge.Fault("It is down.", "Start it.")
+
+    plant = softgauge.Workspace("plant")
+    plant.storage.suite_file("btp").unlink()
+    found = plant.doctor(also=[("btp: settings", lambda: None), ("historian", broken)])
+    assert (found.ok, [each["check"] for each in found.problems]) == (False, ["btp: settings", "historian"])
+    assert repr(found).endswith("historian: It is down.\n  Start it.")
+
+
+def test_a_notice_reaches_the_webhook_whose_address_is_never_logged(webhook, monkeypatch, caplog):
+    notify, ((variable, address),) = softgauge.Workspace.notify, webhook[0].items()
+    monkeypatch.delenv(variable, raising=False)
+    assert notify("drift", "nox", "It drifts.").problem == f"{variable} is not set"
+    monkeypatch.setenv(variable, address)
+    with caplog.at_level(logging.INFO, "httpx"):
+        assert notify("drift", "nox", "See https://me:hunter2hunter2@lims/x", version=3).delivered
+        logging.getLogger("httpx").info("the host's own request")
+    assert caplog.messages == ["the host's own request"]
+    ((event, sensor, message, version),) = (
+        [each[key] for key in ("event", "sensor", "message", "version")] for each in webhook[1]
+    )
+    assert (event, sensor, version, "hunter2" in message) == ("softgauge.drift", "nox", 3, False)
+    monkeypatch.setenv(variable, "no address")
+    assert notify("drift", "nox", "It drifts.").problem == "UnsupportedProtocol"
+
+
+def test_a_draft_keeps_any_column_name_and_its_comments():
+    odd = ['a"\\b', "c\x7fd", "# e", "f.g", "温度"]
+    rows = hours(200).assign(**dict.fromkeys(odd, range(200)))
+    renamed = {"# h": "# e", "i.j": "f.g"}
+    text = softgauge.draft("estimate", rows, target="y", source={"columns": renamed})
+    assert tomllib.loads(text)["source"]["columns"] == renamed
+    assert set(tomllib.loads(text)["inputs"]) == {"u", *odd[:2], *renamed, "温度"}
+    assert '\nperiod = "1h"  # faster readings are averaged\n' in text
+    assert '\n# label_delay = "24h"  # ' in text

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Records(list[dict[str, Any]]):
-    """A list of entries that prints as a table."""
+    """A list of dicts that prints as a table. `frame()` returns it as a DataFrame."""
 
     def frame(self) -> pd.DataFrame:
         import pandas as pd
@@ -25,9 +25,11 @@ class Records(list[dict[str, Any]]):
 
 @dataclass(frozen=True)
 class Status:
+    """`candidate`, `rmse`, `labels` and `simulated` describe the champion."""
+
     champion: int | None
     challenger: int | None  # a version that passed the gate, and waits for approval
-    candidate: str | None  # this and the next three are the champion's
+    candidate: str | None
     rmse: float | None
     labels: str | None
     simulated: bool | None
@@ -38,12 +40,16 @@ class Status:
 
 @dataclass(frozen=True)
 class Added:
+    """`suite` is the file of the sensor's data checks."""
+
     suite: Path
     warnings: list[str]  # what is stored under the sensor's name, and is of another quantity
 
 
 @dataclass(frozen=True)
 class ScoredFile:
+    """`status` and `set_aside` count rows, and `gaps` counts the cells that held no usable number."""
+
     file: Path
     version: int | None
     status: dict[str, int]  # rows, by status
@@ -79,3 +85,11 @@ class Checkup:
     def __repr__(self) -> str:
         said = [f"{each['check']}: {each['problem']}\n  {each['remedy']}".rstrip() for each in self.problems]
         return "\n\n".join(said) or f"All {len(self.checks)} checks passed."
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """Whether the webhook took a notice, and if not, why."""
+
+    delivered: bool
+    problem: str | None

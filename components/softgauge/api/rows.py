@@ -26,7 +26,7 @@ class SensorRows:
 
     @property
     def config(self) -> SensorConfig:
-        """The sensor file, as it is now."""
+        """The sensor file as it is now. Its keys are in `config.settings`."""
         from softgauge.kinds.sensor_files import read_sensor
 
         return read_sensor(self.storage, self.name)
@@ -42,7 +42,10 @@ class SensorRows:
         faults: float = 0,
         output: str | Path | None = None,
     ) -> pd.DataFrame:
-        """Simulated rows, by default enough for a first contest. A `drift` of 1 is enough to outdate a model."""
+        """Return simulated rows, by default enough to train on, and write them to `output` if it is given.
+
+        `drift` is from 0 to 3, and at 1 a model needs retraining. `faults` is the share of rows with a bad reading.
+        """
         from softgauge.core.sensor import Simulation
         from softgauge.data.simulating import simulated_table
         from softgauge.io.writing import write_table
@@ -59,7 +62,10 @@ class SensorRows:
 
     @own_errors
     def ingest(self, *tables: Table, dry_run: bool = False, force: bool = False, since: Time | None = None) -> Ingested:
-        """Store DataFrames or exports, whole or not at all. With none, pull from the historian, again from `since`."""
+        """Store tables, all of them or none. With no table, pull from the historian, from `since` if given.
+
+        `force` also stores values that were overruled before, or whose times or units differ from the stored ones.
+        """
         from softgauge.ingestion.ingest import Arrival, ingest
         from softgauge.ingestion.pulling import pull
         from softgauge.ingestion.sent_labels import store_sent_labels
@@ -79,7 +85,7 @@ class SensorRows:
 
     @own_errors
     def ingests(self) -> Records:
-        """Each ingest and withdrawal: its number, when, by whom, from which files, and what it changed."""
+        """List each ingest and withdrawal: its number, when, by whom, from which files, and what it changed."""
         from softgauge.data.snapshots import catch_up
         from softgauge.ingestion.journal import Journal
 
@@ -88,7 +94,7 @@ class SensorRows:
 
     @own_errors
     def undo(self, number: int | None = None, *, reason: str = "", dry_run: bool = False) -> Undone:
-        """Take back one of `ingests()`, by default the latest that stands."""
+        """Take back the ingest with this number in `ingests()`, by default the latest that is not yet undone."""
         from softgauge.ingestion.undoing import undo
 
         return undo(self.storage, self.config, number, reason, dry_run)
@@ -97,7 +103,7 @@ class SensorRows:
     def withdraw(
         self, *times: Time, reason: str, columns: Sequence[str] = (), whole_row: bool = False, dry_run: bool = False
     ) -> Withdrawn:
-        """Take out the label at each time; or the values of `columns`, or the whole row."""
+        """Take out the label stored at each time. `columns` or `whole_row` take out other values instead."""
         from softgauge.ingestion.sent_labels import store_sent_labels
         from softgauge.ingestion.undoing import withdraw
 
@@ -114,7 +120,10 @@ class SensorRows:
 
     @own_errors
     def export(self, output: str | Path | None = None, *, version: int | None = None) -> pd.DataFrame:
-        """The aligned table: today's, or the one that a `version` was built from. It is also written to `output`."""
+        """Return the stored rows, aligned in time as the models see them, and write them to `output` if it is given.
+
+        With `version`, these are the rows that this model version was built from.
+        """
         from softgauge.core.rows import STOPPED
         from softgauge.io.writing import write_table
 

@@ -19,13 +19,23 @@ log = logging.getLogger(__name__)
 
 
 class Sensor(SensorVersions):
-    """One sensor of a workspace. Get it as `plant["nox"]`, or from `plant.add`."""
+    """One sensor of a workspace. Get it as `plant[name]`, or from `plant.add`.
+
+    >>> sensor = plant["nox"]
+    >>> sensor.ingest(sensor.simulate(100)).rows_new
+    100
+    >>> len(sensor.export())
+    100
+    >>> sensor.undo(reason="a trial")
+    Took back ingest 1.
+    """
 
     def __repr__(self) -> str:
         return f"<Sensor {self.name!r} in {self.storage.root}>"
 
     @own_errors
     def require_data(self) -> None:
+        """Raise `Refused` if the sensor has no data to train on."""
         from softgauge.data.snapshots import catch_up
         from softgauge.ingestion.inbox import has_data
 
@@ -35,7 +45,7 @@ class Sensor(SensorVersions):
 
     @own_errors
     def collect(self, on_refusal: Callable[[str], None] = log.warning) -> None:
-        """Ingest what is new in the inbox and in InfluxDB. A refused file holds up no other."""
+        """Ingest what is new in the inbox and the historian. `on_refusal` is told of each refused file."""
         from softgauge.ingestion.collecting import collect
 
         collect(self.storage, self.config, on_refusal)
@@ -51,9 +61,9 @@ class Sensor(SensorVersions):
         workers: int | None = None,
         progress: bool = True,
     ) -> Result:
-        """Collect, validate, label, tune and train on this machine, and hold the result against the champion.
+        """Collect and validate the data, tune and train a model on this machine, and compare it with the champion.
 
-        `budget` is in seconds. What is not given comes from the sensor file's [search] table.
+        `budget` is in seconds. Whatever you leave out comes from the sensor file's [search] table.
         """
         from softgauge.pipeline.result import Result
         from softgauge.pipeline.running import opened_job, run_to_verdict
@@ -69,11 +79,19 @@ class Sensor(SensorVersions):
         return result.model_copy(update={"warnings": [*refusals, *result.warnings]})
 
     @own_errors
-    def monitor(self) -> Health:
-        """Judge the champion's answers, inputs and labels. It sends no notice, and starts no retraining."""
-        from softgauge.monitoring.health import check
+    def monitor(self, *, notify: Callable[..., object] | None = None) -> Health:
+        """Check the champion on new data, for errors, drift and dead inputs.
 
-        return check(self.storage, self.name)
+        With `notify=plant.notify`, the notices that are due go to the webhook. It starts no retraining itself.
+        """
+        from softgauge.core.settings import duration
+        from softgauge.monitoring.health import check
+        from softgauge.monitoring.notices import send_due
+
+        health = check(self.storage, self.name)
+        if notify:
+            send_due(self.storage, health, duration(self.config.settings.monitor.cool_down), notify)
+        return health
 
     @own_errors
     def replay(
@@ -88,7 +106,10 @@ class Sensor(SensorVersions):
         seed: int | None = None,
         progress: bool = True,
     ) -> dict[str, dict[str, Any]]:
-        """Each retraining policy's MAE, RMSE and promotions on the stored history. The plot is left in reports/."""
+        """Return each retraining policy's MAE, RMSE and promotions on the stored history, and plot them in reports/.
+
+        The first model goes into service at `start`. The predictions are written to `output` if it is given.
+        """
         from softgauge.core.settings import duration
         from softgauge.io.writing import write_table
         from softgauge.pipeline import replay_summary
@@ -104,7 +125,7 @@ class Sensor(SensorVersions):
         return replay_summary.scores(walked)
 
     def check_replay(self, start: Time, every: str, output: str | Path | None) -> None:
-        """Refuses at once what `replay` would."""
+        """Raise `Refused` now if `replay` would refuse these arguments."""
         from softgauge.core.settings import positive_duration
 
         self.require_data()
@@ -118,7 +139,7 @@ class Sensor(SensorVersions):
 
     @own_errors
     def reproduce(self, version: int, *, progress: bool = True) -> dict[str, Any]:
-        """Train a version again from its record. `agree` says whether the holdout RMSE is within 1 % of the first."""
+        """Train a version again from its record. The key `agree` says whether its RMSE is within 1 % of the first."""
         from softgauge.pipeline.reproducing import reproduce
         from softgauge.registry.versions import Registry
 

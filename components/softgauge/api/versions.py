@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class SensorVersions(SensorRows):
     @own_errors
     def status(self) -> Status:
-        """What serves, what waits for approval, and what is wrong."""
+        """Say which version is in service (`champion`), which awaits approval (`challenger`), and what is wrong."""
         from softgauge.data import partitions
         from softgauge.ingestion import inbox
         from softgauge.registry.audit import standing
@@ -50,7 +50,10 @@ class SensorVersions(SensorRows):
     def approve(
         self, version: int | None, *, reason: str = "", by: str | None = None, force: bool = False
     ) -> Event | None:
-        """Put a version in service. Returns None if it already is. `by` names who decided, if not the system user."""
+        """Put a version in service. It returns None if the version is in service already.
+
+        `by` names who decided, if not the system user. `force` overrides a refusal, and needs a `reason`.
+        """
         from softgauge.registry.approval import Decider, approve
 
         if version is None:  # a retraining's, where it registered none
@@ -60,7 +63,7 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def reject(self, version: int, *, reason: str = "", by: str | None = None) -> Event | None:
-        """Turn a version down for good. Returns None if it already is."""
+        """Turn a version down for good. It returns None if the version is rejected already."""
         from softgauge.registry.approval import Decider, reject
 
         with self._ledger() as ledger:
@@ -68,7 +71,7 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def rollback(self, to: int | None = None, *, reason: str = "", by: str | None = None) -> Event:
-        """Return to the previous champion, or `to` an earlier one."""
+        """Put the previous champion back in service, or the earlier one named by `to`."""
         from softgauge.registry.approval import Decider, rollback
 
         with self._ledger() as ledger:
@@ -86,7 +89,7 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def audit(self) -> Records:
-        """Every contest and decision, oldest first."""
+        """List every contest and decision, oldest first."""
         from softgauge.registry.audit import events
 
         with self._ledger() as ledger:
@@ -94,7 +97,7 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def served_at(self, time: Time) -> dict[str, Any]:
-        """The version that served then, its approver and data version, and the last answer that `serve` had given."""
+        """Say which version was in service at a time, who approved it, and what `serve` had last answered."""
         from softgauge.inference.answer_log import last_before
         from softgauge.registry.audit import served_at
 
@@ -104,14 +107,14 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def predictor(self, version: int | None = None) -> Predictor:
-        """A version, by default the champion, to score with many times or as a stream."""
+        """Load a version, by default the champion, to score with many times or as a stream."""
         from softgauge.registry.versions import Registry
 
         return Registry(self.storage, self.name).predictor(version)
 
     @own_errors
     def predict(self, table: Table, *, version: int | None = None) -> pd.DataFrame:
-        """Score a DataFrame or an export. There is one row for each aligned row, with its interval and status."""
+        """Score a table. The answer has a prediction, an interval and a status for each aligned row."""
         import pandas as pd
 
         with as_files([table]) as ((file,), called):
@@ -121,7 +124,7 @@ class SensorVersions(SensorRows):
 
     @own_errors
     def predict_file(self, file: str | Path, output: str | Path, *, version: int | None = None) -> ScoredFile:
-        """Score an export of any length into a .csv or .parquet file, in flat memory."""
+        """Score an export into a .csv or .parquet file. A longer export needs no more memory."""
         from softgauge.io.writing import write_pieces
 
         file, output, counts = Path(file), Path(output), Counter[str]()

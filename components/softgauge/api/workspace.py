@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from softgauge.api.calls import Table, as_files, as_names, own_errors
-from softgauge.api.results import Added, Checkup, Freed, Status
+from softgauge.api.results import Added, Checkup, Delivery, Freed, Status
 from softgauge.api.sensor import Sensor
 from softgauge.errors import Refused, suggest
 from softgauge.storage.workspace import SENSOR_NAME, WorkspaceStorage
@@ -19,7 +20,17 @@ if TYPE_CHECKING:
 
 
 class Workspace:
-    """A plant's folder: the one given, or the one in SOFTGAUGE_WORKSPACE, or the current directory."""
+    """A plant's sensors, data and models. `softgauge.Workspace(folder)` opens one.
+
+    Without a folder, it opens the one in SOFTGAUGE_WORKSPACE, or else the current folder.
+    Iterating gives the sensors' names, and `plant[name]` gives a sensor.
+
+    >>> plant = softgauge.init("plant")
+    >>> list(plant)
+    ['btp', 'loading', 'stockline']
+    >>> plant["btp"].name
+    'btp'
+    """
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.storage = WorkspaceStorage.find(folder)
@@ -35,13 +46,16 @@ class Workspace:
 
     @property
     def root(self) -> Path:
+        """The workspace's folder."""
         return self.storage.root
 
     @own_errors
     def add(self, sensor: str | Path, /, **settings: Any) -> Sensor:
-        """Add a sensor, by its name and the keys of a sensor file, or by the path of such a file.
+        """Add a sensor, from its name and the keys of a sensor file, or from the path of such a file.
 
-        A table of the file is a dict: `plant.add("nox", kind="estimate", …, source={"timezone": "Europe/Berlin"})`.
+        >>> nox = plant.add("nox", kind="estimate", period="1h", target="NOX", source={"timezone": "Europe/Berlin"})
+        >>> nox.config.settings.source.timezone
+        'Europe/Berlin'
         """
         import tomlkit
 
@@ -64,7 +78,7 @@ class Workspace:
 
     @own_errors
     def add_file(self, file: Path) -> Added:
-        """Check a sensor file and add it, with a starter suite and its deployments."""
+        """Check a sensor file and add it, with starter data checks and a retraining schedule."""
         from softgauge.kinds.sensor_files import read_sensor_file
         from softgauge.maintenance import orphans, scaffold
 
@@ -80,12 +94,12 @@ class Workspace:
         return Added(self.storage.suite_file(config.name), warnings)
 
     def status(self) -> dict[str, Status]:
-        """For each sensor: what serves, what waits for approval, and what is wrong."""
+        """Return each sensor's status, by its name."""
         return {name: self[name].status() for name in self}
 
     @own_errors
     def sensors_to_retrain(self, *sensors: str, candidates: Sequence[str] = ()) -> list[str]:
-        """Check that these sensors can be retrained. With none, name all that have data and one of the `candidates`."""
+        """Check that these sensors can be retrained. With none, list all that have data and one of the `candidates`."""
         from softgauge.data.snapshots import catch_up
         from softgauge.ingestion.inbox import has_data
 
@@ -121,9 +135,12 @@ class Workspace:
 
     @own_errors
     def gc(self, *, older_than: float = 30, answers: bool = False, dry_run: bool = False) -> Freed:
-        """Delete the trials, logs and snapshots that are older than so many days. Every version stays, with its data.
+        """Delete trials, logs and snapshots older than `older_than` days. Every model version stays, with its data.
 
-        With `answers`, old logs of what `serve` answered go too. Only the command deletes Prefect's old runs.
+        With `answers`, old logs of what `serve` answered are deleted too. Only the command deletes Prefect's old runs.
+
+        >>> plant.gc(older_than=90, dry_run=True)
+        Would free nothing.
         """
         from softgauge.maintenance.garbage_collection import Sweep
 
@@ -138,7 +155,10 @@ class Workspace:
     def doctor(self, *, also: Iterable[tuple[str, Callable[[], None]]] = ()) -> Checkup:
         """Check the databases, the data and the models' files, and say how to repair each fault.
 
-        `also` holds further checks, each a name and a function that raises on a fault. The command adds Prefect's so.
+        `also` adds checks, each a name and a function that raises on a fault. The command uses it to check Prefect.
+
+        >>> plant.doctor().problems
+        []
         """
         from softgauge.maintenance.doctor import Examination
 
@@ -150,16 +170,28 @@ class Workspace:
         problems = [{"check": name, **each.model_dump()} for name, found in checks.items() for each in found]
         return Checkup(not problems, list(checks), problems)
 
+    @staticmethod
+    def notify(notice: str, sensor: str, message: str, **details: Any) -> Delivery:
+        """Post a notice, such as "drift", to the webhook in SOFTGAUGE_WEBHOOK_URL. A failed post does not raise."""
+        from softgauge.monitoring.notices import event_of
+
+        if not (url := os.environ.get("SOFTGAUGE_WEBHOOK_URL")):
+            return Delivery(False, "SOFTGAUGE_WEBHOOK_URL is not set")
+        from softgauge.monitoring.webhook import post
+
+        problem = post(url, *event_of(notice, sensor, message, **details))
+        return Delivery(problem is None, problem)
+
 
 def init(folder: str | Path) -> Workspace:
-    """Make a workspace, with the sensors stockline, btp and loading."""
+    """Make a workspace in a new or empty folder, with the starter sensors stockline, btp and loading."""
     from softgauge.maintenance import scaffold
 
     return Workspace(scaffold.init(Path(folder)).root)
 
 
 def draft(kind: str, table: Table, *, target: str | None = None, source: dict[str, Any] | None = None) -> str:
-    """The text of a sensor file, worked out from a DataFrame or an export. `source` holds keys of [source]."""
+    """Return the text of a first sensor file, worked out from a table. `source` holds keys of its [source] table."""
     from softgauge.core.settings import Source
     from softgauge.ingestion import drafting
 
@@ -169,5 +201,5 @@ def draft(kind: str, table: Table, *, target: str | None = None, source: dict[st
 
 
 def load(sensor: str, workspace: str | Path | None = None, version: int | None = None) -> Predictor:
-    """Return a predictor for a registered version of `sensor`, by default its champion."""
+    """Load a version of `sensor` to score with, by default the champion, which is the version in service."""
     return Workspace(workspace)[sensor].predictor(version)

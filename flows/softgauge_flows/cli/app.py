@@ -56,7 +56,7 @@ def build_app() -> App:
         version_flags=[],  # or `approve nox --version 3` would print ours, and exit with 0
         help_format="plaintext",
         help_epilogue=EXIT_STATUS,
-        default_parameter=Parameter(negative=(), allow_repeating=True, json_list=False, show_default=_shown_default),
+        default_parameter=Parameter(negative=(), allow_repeating=True, json_list=False, show_default=shown_default),
         group_parameters=Group("Options", sort_key=len(COMMANDS) + 1),
         group_arguments=Group("Arguments", sort_key=len(COMMANDS)),
     )
@@ -114,5 +114,5 @@ def _with_values_attached(words: Sequence[str], takes_value: set[str]) -> list[s
     return attached
 
 
-def _shown_default(value: object) -> str | None:
+def shown_default(value: object) -> str | None:
     return str(value) if type(value) in (int, float, str) and value != "" else None
