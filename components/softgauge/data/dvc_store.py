@@ -1,19 +1,22 @@
 """DVC's cache, its remote, and the pointer data.dvc. The only home of DVC."""
 
 import json
-import logging
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
+from softgauge.core.host import quietly, restoring
 from softgauge.errors import Fault
 from softgauge.storage.files import written_whole
+from softgauge.storage.s3_keys import s3_keys
 from softgauge.storage.workspace import GENERATED, WorkspaceStorage
 
 # DVC is told that there is no git, so that a workspace works the same inside a repository, outside one, or copied.
@@ -24,6 +27,7 @@ _IGNORED = "\n".join(
 )
 _REMOTE = "softgauge"
 REMOTE_SECONDS = 30
+_console = threading.Lock()
 
 
 class Pointer(NamedTuple):
@@ -32,7 +36,12 @@ class Pointer(NamedTuple):
 
 
 def create(workspace: WorkspaceStorage) -> None:
-    with _repo_type(workspace).init(str(workspace.root), no_scm=True) as repo, repo.config.edit() as config:
+    """`Repo.init` takes no settings, and would write to a system-wide folder."""
+    (workspace.root / ".dvc").mkdir(parents=True)
+    _repo_type()
+    from dvc.config import Config
+
+    with Config.init(str(workspace.root / ".dvc")).edit() as config:
         config["core"].update(_CONFIG)
     (workspace.root / ".dvcignore").write_text(_IGNORED, encoding="utf-8")
 
@@ -79,7 +88,8 @@ class Store:
             with written_whole(_spare_pointer(workspace)) as draft:
                 shutil.copyfile(workspace.data_pointer, draft)
         # To relink is to delete each file and copy it back from the cache, which a kill or a full disk would cut short.
-        self._repo.add(str(workspace.data), relink=False)
+        with _without_spinner():
+            self._repo.add(str(workspace.data), relink=False)
         version = str(pointer(workspace).version)
         # DVC only logs a copy that failed.
         if not all(self.path(digest).exists() for digest in listing(self.path(version)).values()):
@@ -120,21 +130,44 @@ def opened(workspace: WorkspaceStorage) -> Iterator[Store]:
     if cluster := workspace.cluster:
         remote: dict[str, Any] = {"url": cluster.data_remote}
         if cluster.data_remote.startswith("s3://"):
-            remote |= {"connect_timeout": REMOTE_SECONDS} | (
-                {"endpointurl": cluster.endpoint} if cluster.endpoint else {}
-            )
+            remote["connect_timeout"] = REMOTE_SECONDS
+        if cluster.endpoint:
+            remote |= {"endpointurl": cluster.endpoint, **s3_keys()}
         config = {"remote": {_REMOTE: remote}}
-    with _repo_type(workspace)(str(workspace.root), config=config) as repo:
+    repo_type = _repo_type()
+    with quietly("dvc", "dvc_data", "dvc_objects"), repo_type(workspace, config) as repo:
         yield Store(workspace, repo)
+
+
+@contextmanager
+def _without_spinner() -> Iterator[None]:
+    """DVC has one console in a process. Its spinner would take the streams over, and leave a widget in a notebook."""
+    from dvc.ui import ui
+    from rich.console import Console
+
+    with _console:
+        before, ui.error_console = ui.error_console, Console(quiet=True, force_jupyter=False, force_terminal=False)
+        try:
+            yield
+        finally:
+            ui.error_console = before
 
 
 def _spare_pointer(workspace: WorkspaceStorage) -> Path:
     return workspace.state() / "data.dvc.before"
 
 
-def _repo_type(workspace: WorkspaceStorage) -> Any:
-    from dvc.repo import Repo
+@cache
+def _repo_type() -> Any:
+    with restoring("aiohttp", "asyncio"):
+        import rich.console  # noqa: F401  It draws from `random`.
+        from dvc import version_tuple
+        from dvc.repo import Repo
 
-    logging.getLogger("dvc").setLevel(logging.ERROR)
-    os.environ["DVC_SITE_CACHE_DIR"] = str(workspace.state("dvc"))  # the default is a system-wide folder
-    return Repo
+    class WorkspaceRepo(Repo):  # type: ignore[misc]
+        def __init__(self, workspace: WorkspaceStorage, config: dict[str, Any]) -> None:
+            # DVC's own choice is a system-wide folder, and it clears the process's umask to make any.
+            self.site_cache_dir = str(workspace.state("dvc", str(version_tuple[0])))
+            super().__init__(str(workspace.root), config=config)
+
+    return WorkspaceRepo

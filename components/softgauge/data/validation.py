@@ -1,19 +1,17 @@
 """Judges a table against its suite. The only home of Great Expectations."""
 
-import logging
 import re
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import great_expectations as gx
 import pandas as pd
-from great_expectations.exceptions.exceptions import GreatExpectationsError
-from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
-from great_expectations.expectations.registry import list_registered_expectation_implementations
 
+from softgauge.core.host import quietly, restoring
 from softgauge.core.rules import USABLE, Rule
 from softgauge.core.sensor import Kind
 from softgauge.core.settings import Settings
@@ -22,7 +20,15 @@ from softgauge.data.screening import Screened, screen
 from softgauge.data.suite import BrokenSuite, Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
 
+with restoring(), quietly("great_expectations"):  # it would send every warning to a logger that shows none
+    import great_expectations as gx
+    from great_expectations.data_context.data_context.context_factory import project_manager
+    from great_expectations.exceptions.exceptions import DataContextRequiredError, GreatExpectationsError
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+    from great_expectations.expectations.registry import list_registered_expectation_implementations
+
 _NOT_NULL = "expect_column_values_to_not_be_null"
+_current_context = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,9 @@ def validate(kind: Kind[Settings], table: pd.DataFrame, suite: Suite, docs: Path
     warnings: list[str] = []
     results = []
     rejected = pd.Series("", index=derived.index, dtype="str")
-    for rule, result in zip(rules, _run(expectations, judged, docs), strict=True):
+    with _own_context() as context:
+        outcomes = _run(context, expectations, judged, docs)
+    for rule, result in zip(rules, outcomes, strict=True):
         found = result.result
         if complaint := _complaint_of_gx(rule, result, judged):
             raise BrokenSuite(f"The suite's rule {_title(rule)} cannot be evaluated: {complaint}")
@@ -103,11 +111,22 @@ def _build(rules: list[Rule]) -> list[Any]:
     return built
 
 
-def _run(expectations: list[Any], table: pd.DataFrame, docs: Path | None) -> list[Any]:
-    for name in ("great_expectations", "great_expectations.data_context.types.base"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    context = gx.get_context(mode="ephemeral")  # a file context would keep a second, stale copy of the suite
-    context.variables.progress_bars = {"globally": False}  # type: ignore[assignment]
+@contextmanager
+def _own_context() -> Iterator[Any]:
+    """GX has one current context in a process, which may be the host's."""
+    with _current_context, quietly("great_expectations"):
+        try:
+            before = project_manager.get_current_project()
+        except DataContextRequiredError:
+            before = None
+        try:
+            yield gx.get_context(mode="ephemeral")  # a file context would keep a second, stale copy of the suite
+        finally:
+            project_manager.set_project(before)
+
+
+def _run(context: Any, expectations: list[Any], table: pd.DataFrame, docs: Path | None) -> list[Any]:
+    context.variables.progress_bars = {"globally": False}
     asset = context.data_sources.add_pandas("plant").add_dataframe_asset("rows")
     suite = context.suites.add(gx.ExpectationSuite(name=docs.stem if docs else "run", expectations=expectations))
     definition = gx.ValidationDefinition(

@@ -1,12 +1,12 @@
 """A torch network as a function on arrays, and as an ONNX graph that computes the same."""
 
 import io
-import warnings
 
 import torch
 from torch import nn
 
 from softgauge.core.arrays import Floats
+from softgauge.core.host import ignoring_warnings
 from softgauge.models.hardware import tensor
 
 
@@ -21,10 +21,9 @@ def to_onnx(network: nn.Module, *examples: Floats) -> bytes:
     """Every input's first axis stays free. The network is on the processor."""
     names = [f"input_{number}" for number in range(len(examples))]
     graph = io.BytesIO()
-    with warnings.catch_warnings():
+    with ignoring_warnings():
         # The tracing exporter is ten times faster on unrolled cells, and warns of itself on every call.
         # A bundle's reference predictions, made by the original, prove each export.
-        warnings.simplefilter("ignore")
         torch.onnx.export(
             network.eval(),
             tuple(tensor(values, torch.device("cpu")) for values in examples),

@@ -1,5 +1,8 @@
 """Where networks train, and in which precision. Stored models always score on the processor, in float32."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -8,13 +11,27 @@ from torch import Tensor
 
 from softgauge.core.arrays import Floats
 
+_generators = threading.RLock()
+
 
 @cache
 def device() -> torch.device:
-    if not torch.cuda.is_available():
-        return torch.device("cpu")
-    torch.backends.cudnn.deterministic = True
-    return torch.device("cuda")
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """torch has one generator a device for the whole process. So threads take turns, and it is put back after."""
+    gpus = [torch.cuda.current_device()] if device().type == "cuda" else []
+    with _generators, torch.random.fork_rng(gpus):
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed(seed)
+        before, torch.backends.cudnn.deterministic = torch.backends.cudnn.deterministic, True
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.deterministic = before
 
 
 def tensor(values: Floats, place: torch.device | None = None) -> Tensor:

@@ -13,7 +13,7 @@ from torch.optim.adam import adam
 
 from softgauge.core.arrays import Ints
 from softgauge.core.early_stopping import UPDATES_PER_STEP, EarlyStopping
-from softgauge.models.hardware import device
+from softgauge.models.hardware import device, repeatable
 
 FINAL_RATE = 0.02
 
@@ -52,7 +52,11 @@ class Adam:
 
 def train[Net: nn.Module](recipe: Recipe[Net], seed: int, stopping: EarlyStopping) -> Net:
     """Adam with a decaying rate. Returns the network on the processor, as it was at the step that `stopping` kept."""
-    torch.manual_seed(seed)
+    with repeatable(seed):
+        return _train(recipe, seed, stopping)
+
+
+def _train[Net: nn.Module](recipe: Recipe[Net], seed: int, stopping: EarlyStopping) -> Net:
     network = recipe.build().to(device())
     parameters = list(network.parameters())
     # Decaying biases, norms or the loss's own weights would shift the model rather than smooth it.

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import lightgbm
 import numpy as np
 
 from softgauge.core.arrays import Floats
 from softgauge.core.early_stopping import EarlyStopping
+from softgauge.core.host import restoring
+
+with restoring():  # the import draws from `random`
+    import lightgbm
 
 ROUNDS_PER_STEP = 20
 # Trials run side by side instead. On macOS, threads would also crash against torch's second OpenMP runtime.

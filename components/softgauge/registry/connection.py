@@ -3,40 +3,31 @@
 import logging
 import os
 import socket
+import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-
+from softgauge.core.host import quietly
 from softgauge.core.redaction import redacted
 from softgauge.errors import Fault, Refused
-from softgauge.registry import moving, schemas
+from softgauge.registry import moving, schemas, timeouts
+from softgauge.registry.client import Client, MlflowException
+from softgauge.registry.run_files import RunFiles
+from softgauge.storage.cluster import Cluster
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
 
-_DEFAULTS = {
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    # MLflow's own wait four minutes for a server that is down, and twenty for one that hangs.
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
-}
+log = logging.getLogger(__name__)
+
 _FOUNDING, _FOUNDER = "registry-begun-by", "registry-made-by"  # in a cluster's blob store
 _SUPERSEDED = "mlflow-before-cluster.db"
-_warn_once = cache(logging.getLogger(__name__).warning)
+_creating_tables = threading.Lock()  # Alembic keeps the migration in progress in a global
 
 
-def connect(workspace: WorkspaceStorage) -> MlflowClient:
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    for name, value in _DEFAULTS.items():
-        os.environ.setdefault(name, value)
+@quietly("mlflow", "alembic")
+def connect(workspace: WorkspaceStorage) -> Client:
     uri = registry_uri(workspace)
     if workspace.cluster and workspace.mlflow_database.exists():
         from softgauge.data import snapshots
@@ -54,7 +45,7 @@ def connect(workspace: WorkspaceStorage) -> MlflowClient:
         schemas.check_registry(uri, is_ours=uri == workspace.mlflow_uri or bool(workspace.cluster))
         if workspace.mlflow_database.exists():
             moving.follow_folder(workspace)
-    return _open(uri)
+    return _open(uri, workspace.cluster)
 
 
 def registry_uri(workspace: WorkspaceStorage) -> str:
@@ -64,12 +55,17 @@ def registry_uri(workspace: WorkspaceStorage) -> str:
     # Set for MLflow's own client, it would have a copy decide for the original, or one plant load another's models.
     if named.startswith("sqlite:///") and moving.is_a_workspaces(file := Path(named.removeprefix("sqlite:///"))):
         if file.resolve() != workspace.mlflow_database.resolve():
-            _warn_once("MLFLOW_TRACKING_URI names another workspace's registry, and is ignored.")
+            _warn_once(workspace, named)
         return workspace.mlflow_uri
     return named or workspace.mlflow_uri
 
 
-def experiment_id(client: MlflowClient, workspace: WorkspaceStorage, name: str) -> str:
+@cache
+def _warn_once(workspace: WorkspaceStorage, named: str) -> None:
+    log.warning("MLFLOW_TRACKING_URI names another workspace's registry, and is ignored.")
+
+
+def experiment_id(client: Client, workspace: WorkspaceStorage, name: str) -> str:
     with workspace.lock("mlflow"):
         if (experiment := client.get_experiment_by_name(name)) is None:
             # A server chooses its own place. Left to itself, a database would use the current directory.
@@ -99,18 +95,24 @@ def unless_missing[T](get: Callable[[], T]) -> T | None:
         raise
 
 
-def files_of(client: MlflowClient, run_id: str) -> ArtifactRepository:
+def files_of(client: Client, run_id: str) -> RunFiles:
     """The client's own methods remember a run's folder by its id alone, and would mix up a workspace and its copy."""
-    return get_artifact_repository(client.get_run(run_id).info.artifact_uri, tracking_uri=client.tracking_uri)
+    return RunFiles(client.get_run(run_id).info.artifact_uri, client.cluster, client.tracking_uri)
 
 
-def _open(uri: str) -> MlflowClient:
+def _open(uri: str, cluster: Cluster | None = None) -> Client:
+    from mlflow.utils.rest_utils import http_request
+
+    if not uri.startswith("http"):
+        with _creating_tables:  # as MLflow does in a new database
+            (client := Client(uri, cluster)).search_registered_models(max_results=1)
+        return client
     try:
-        client = MlflowClient(tracking_uri=uri, registry_uri=uri)
+        client = Client(uri)
+        # The client's own requests take no timeout.
+        http_request(client._tracking_client.store.get_host_creds(), "/version", "GET", **timeouts.as_arguments())
         client.search_registered_models(max_results=1)
     except MlflowException as error:
-        if not uri.startswith("http"):
-            raise
         raise Fault(
             f"The MLflow server at {uri} cannot be used: {redacted(error.message)[:400]}",
             "Check that it runs, and that MLFLOW_TRACKING_URI names it.",
@@ -133,7 +135,8 @@ def _create_tables(uri: str, artifact_uri: str) -> None:
     """A client would place the default experiment in the current directory."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    SqlAlchemyStore(uri, artifact_uri).engine.dispose()
+    with _creating_tables:
+        SqlAlchemyStore(uri, artifact_uri).engine.dispose()
 
 
 def _join_cluster(workspace: WorkspaceStorage, uri: str) -> None:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from mlflow.entities import ViewType
-
+from softgauge.registry.client import ViewType
 from softgauge.registry.connection import all_pages, experiment_id
 from softgauge.registry.records import Contest, Event
 from softgauge.registry.versions import Registry

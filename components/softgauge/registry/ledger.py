@@ -5,11 +5,11 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
 from softgauge.errors import Fault
 from softgauge.registry import descriptions, requirements
+from softgauge.registry.client import MlflowException
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
 from softgauge.registry.versions import BUNDLE, Registry

@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 import sqlalchemy
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from softgauge.registry.run_files import RunFiles
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
 
@@ -49,7 +49,7 @@ def copy_to_cluster(workspace: WorkspaceStorage, uri: str, artifact_uri: str) ->
     log.info("Moving the registry in %s to the cluster", workspace.mlruns)
     follow_folder(workspace)
     if (artifacts := workspace.mlruns / "artifacts").exists():
-        get_artifact_repository(artifact_uri).log_artifacts(str(artifacts))
+        RunFiles(artifact_uri, workspace.cluster).log_artifacts(artifacts)
     with engine(workspace.mlflow_uri).connect() as source, engine(uri).begin() as target:
         (schema := sqlalchemy.MetaData()).reflect(target)
         for table in reversed(schema.sorted_tables):

@@ -1,17 +1,19 @@
 """A bundle as an MLflow pyfunc. The model names this module and holds no code of its own."""
 
+import json
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from softgauge.core.host import ignoring_warnings, quietly
 from softgauge.inference import storage
+from softgauge.inference.bundle import MANIFEST
 from softgauge.inference.in_service import InService
 from softgauge.inference.predictor import Predictor
 from softgauge.registry import moving
-from softgauge.registry.requirements import own_requirement
+from softgauge.registry.requirements import with_plugins
 from softgauge.storage.workspace import WorkspaceStorage
 
 
@@ -25,14 +27,15 @@ def wrap(bundle: Path, predictor: Predictor, destination: Path) -> None:
     types = {name: "string" if name == "time" or name in schema.text else "double" for name in schema.required}
     late = [ColSpec("double", name, required=False) for name in schema.labels]
     signature = ModelSignature(inputs=Schema([*(ColSpec(kind, name) for name, kind in types.items()), *late]))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*input example")  # the bundle has its own reference rows
+    plugins = json.loads((bundle / MANIFEST).read_bytes()).get("plugins", {})
+    with quietly("mlflow"), ignoring_warnings(".*input example"):  # the bundle has its own reference rows
         pyfunc.save_model(
             str(destination),
             loader_module=__name__,
             data_path=str(bundle),
             signature=signature,
-            pip_requirements=own_requirement(),
+            pip_requirements=with_plugins(plugins),
+            metadata={"softgauge_plugins": plugins} if plugins else None,
         )
 
 

@@ -1,7 +1,8 @@
-"""What a model asks pip for. The bare name `softgauge` would install whatever holds that name on the package index."""
+"""What a model asks pip for. A bare name, ours or a plug-in's, would install whatever holds it on the package index."""
 
 import json
 import re
+from collections.abc import Iterable
 from importlib.metadata import distributions
 from typing import Any
 
@@ -14,22 +15,32 @@ _UV_FILES = {"pyproject.toml", "uv.lock"}  # they may hold the password of an in
 
 
 def own_requirement() -> list[str]:
-    """The checkout, wheel or repository that this softgauge was installed from (PEP 610), if known."""
-    installed = next(iter(distributions(name="softgauge")), None)
+    return _by_origin("softgauge")
+
+
+def with_plugins(packages: Iterable[str]) -> list[str]:
+    """Plug-ins only if every origin is known: each asks for softgauge by name, and may ask for another."""
+    own, origins = own_requirement(), [_by_origin(name) for name in packages]
+    return own + [line for lines in origins for line in lines] if own and all(origins) else own
+
+
+def _by_origin(package: str) -> list[str]:
+    """The checkout, wheel or repository that it was installed from (PEP 610), if known."""
+    installed = next(iter(distributions(name=package)), None)
     if not (record := installed and installed.read_text("direct_url.json")):
         return []
     origin = json.loads(record)
     url = without_logins(origin["url"])
     if repository := origin.get("vcs_info"):
         url = f"{repository['vcs']}+{url}@{repository['commit_id']}"
-    return [f"softgauge @ {url}" + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")]
+    return [f"{package} @ {url}" + (f"#subdirectory={origin['subdirectory']}" if "subdirectory" in origin else "")]
 
 
 def mend(registry: Registry, version: Any) -> None:
     """For a stored model that asks for softgauge by name, or holds the files of the uv project around it."""
     if (stored := unless_missing(lambda: files_of(registry.client, version.run_id))) is None:
         return
-    for path in [file.path for file in stored.list_artifacts(MODEL)]:
+    for path in stored.list_artifacts(MODEL):
         name = path.rpartition("/")[2]
         if name in _UV_FILES:
             stored.delete_artifacts(path)

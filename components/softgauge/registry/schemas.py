@@ -1,12 +1,11 @@
 """Checks MLflow's databases before MLflow opens them: it would migrate them in place, with no message or backup."""
 
+import os
 import re
 from functools import cache
 from pathlib import Path
 
 import sqlalchemy
-from mlflow.environment_variables import MLFLOW_AUTH_CONFIG_PATH
-from mlflow.store.db.db_types import DATABASE_ENGINES
 
 from softgauge.errors import Fault
 from softgauge.registry import moving
@@ -17,6 +16,7 @@ _LOGINS = "basic_auth.db"  # MLflow's own name for it
 
 
 def check_registry(uri: str, is_ours: bool = True) -> None:
+    from mlflow.store.db.db_types import DATABASE_ENGINES
     from mlflow.store.db.utils import _get_schema_version, _has_mlflow_tables
 
     if re.split("[+:]", uri)[0] not in DATABASE_ENGINES:
@@ -36,7 +36,7 @@ def check_registry(uri: str, is_ours: bool = True) -> None:
 
 def has_logins(workspace: WorkspaceStorage) -> bool:
     """Without importing MLflow's server, which takes seconds."""
-    return (workspace.mlruns / _LOGINS).exists() or bool(MLFLOW_AUTH_CONFIG_PATH.get())
+    return (workspace.mlruns / _LOGINS).exists() or bool(os.environ.get("MLFLOW_AUTH_CONFIG_PATH"))
 
 
 def check_logins(workspace: WorkspaceStorage) -> None:

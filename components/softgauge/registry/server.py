@@ -13,7 +13,7 @@ from softgauge.storage.workspace import WorkspaceStorage
 
 
 def build_app(workspace: WorkspaceStorage, with_login: bool) -> ASGIApp:
-    """Set up as `mlflow server --no-serve-artifacts` does for its web workers."""
+    """Set up as `mlflow server --no-serve-artifacts` does for its web workers. It takes the process over."""
     from mlflow.server import constants
 
     uri = connect(workspace).tracking_uri  # makes or checks the tables, and follows a moved workspace
@@ -27,6 +27,9 @@ def build_app(workspace: WorkspaceStorage, with_login: bool) -> ASGIApp:
             _MLFLOW_SERVER_BOOT_ID.name: uuid.uuid4().hex,  # by this it knows that it must run no stored code
         }
     )
+    if workspace.cluster and workspace.cluster.endpoint:
+        # With no keys, the S3 client would ask Amazon's metadata address for some.
+        os.environ.update(MLFLOW_S3_ENDPOINT_URL=workspace.cluster.endpoint, AWS_EC2_METADATA_DISABLED="true")
     if with_login:
         from mlflow.server.auth import create_app
 

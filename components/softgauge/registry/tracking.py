@@ -5,9 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from mlflow.entities import Metric, Param
-from mlflow.utils.file_utils import local_file_uri_to_path
-
+from softgauge.registry.client import Metric, Param
 from softgauge.registry.connection import all_pages, experiment_id, files_of
 from softgauge.registry.versions import Registry
 from softgauge.storage.files import flush
@@ -55,12 +53,12 @@ class Run:
         self.client.set_terminated(trial, {"complete": "FINISHED", "pruned": "KILLED"}.get(state, "FAILED"))
 
     def log_folder(self, folder: Path) -> None:
-        files_of(self.client, self.id).log_artifacts(str(folder))
+        files_of(self.client, self.id).log_artifacts(folder)
 
     def flush_files(self) -> None:
         """MLflow leaves them in memory, where a power cut would empty the files of a version that it has recorded."""
         if (uri := self.client.get_run(self.id).info.artifact_uri).startswith("file:"):
-            for file in Path(local_file_uri_to_path(uri)).rglob("*"):
+            for file in Path.from_uri(uri).rglob("*"):
                 if file.is_file():
                     flush(file)
 

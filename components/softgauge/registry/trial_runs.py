@@ -1,7 +1,6 @@
 """The nested runs that show a search's trials in MLflow's UI. A version keeps the same facts in its trials.json."""
 
-from mlflow.entities import ViewType
-
+from softgauge.registry.client import ViewType
 from softgauge.registry.connection import all_pages, experiment_id
 from softgauge.registry.ledger import Ledger
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from softgauge.core.host import quietly
 from softgauge.errors import Fault, Refused
 from softgauge.inference import storage
 from softgauge.inference.bundle import MANIFEST
@@ -44,6 +45,7 @@ class Registry:
             raise Refused(f"{self.sensor} has no version {number}.", f"`softgauge audit {self.sensor}` lists them.")
         return found
 
+    @quietly("mlflow")
     def create_version(self, run_id: str, tags: dict[str, str], description: str) -> int:
         if unless_missing(lambda: self.client.get_registered_model(self.sensor)) is None:
             self.client.create_registered_model(self.sensor)
@@ -73,20 +75,19 @@ class Registry:
         files = files_of(self.client, self.version(version).run_id)
         with ExitStack() as held:
             # Local files are read where they are, so that the champion loads on a full disk too.
-            is_local = files.artifact_uri.startswith("file:")
-            folder = None if is_local else held.enter_context(tempfile.TemporaryDirectory())
-            yield Path(files.download_artifacts(path, folder))
+            folder = None if files.is_local else held.enter_context(tempfile.TemporaryDirectory())
+            yield files.download_artifacts(path, folder)
 
     def write_text(self, run_id: str, path: str, text: str) -> None:
         parent, _, name = path.rpartition("/")
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, name)).write_text(text, encoding="utf-8")
-            files_of(self.client, run_id).log_artifact(str(file), parent or None)
+            files_of(self.client, run_id).log_artifact(file, parent or None)
 
     def require(self, version: int, path: str) -> None:
         run_id, parent = self.version(version).run_id, path.rpartition("/")[0] or None
         listed = unless_missing(lambda: files_of(self.client, run_id).list_artifacts(parent)) if run_id else None
-        if not any(found.path == path for found in listed or ()):
+        if path not in (listed or ()):
             home = (self.workspace.cluster or self.workspace).artifact_uri.removeprefix("file://")
             where = "" if self.client.tracking_uri.startswith("http") else f" from {home}"
             raise Fault(f"The files of {self.sensor} version {version} are missing{where} ({path}).")

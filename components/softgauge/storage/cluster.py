@@ -1,6 +1,5 @@
 """A workspace's cluster.toml. It goes wherever the workspace goes, so no machine can forget a setting."""
 
-import os
 import re
 import tomllib
 from pathlib import Path
@@ -39,13 +38,11 @@ class Cluster(Section):
     @classmethod
     def read(cls, file: Path) -> Cluster:
         try:
-            cluster = cls.checked(tomllib.loads(file.read_text(encoding="utf-8-sig")))
+            return cls.checked(tomllib.loads(file.read_text(encoding="utf-8-sig")))
         except ValueError as error:
             raise Refused(f"{file} is not valid TOML in UTF-8: {error}.") from None
         except Refused as refusal:
             raise Refused(f"{file}: {refusal.headline}") from None
-        os.environ.update(cluster._environment())
-        return cluster
 
     @property
     def data_remote(self) -> str:
@@ -54,10 +51,3 @@ class Cluster(Section):
     @property
     def artifact_uri(self) -> str:
         return f"{self.storage}/mlruns" if self.storage.startswith("s3://") else Path(self.storage, "mlruns").as_uri()
-
-    def _environment(self) -> dict[str, str]:
-        """MLflow takes these from nowhere else."""
-        if not self.endpoint:
-            return {}
-        # With no keys, the S3 client would ask Amazon's metadata address for some.
-        return {"MLFLOW_S3_ENDPOINT_URL": self.endpoint, "AWS_EC2_METADATA_DISABLED": "true"}

@@ -17,6 +17,7 @@ from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import TrialState
 from pydantic import BaseModel
 
+from softgauge.core.host import quietly, restoring
 from softgauge.core.sensor import Candidate, Choice, Range, Space
 from softgauge.errors import Fault
 from softgauge.storage.blob_store import Blob, BlobStore, FolderBlobStore
@@ -28,8 +29,6 @@ from softgauge.tuning.fitting import Attempt, Member, typical
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "fail": TrialState.FAIL}
 RANDOM_TRIALS = 5  # before the sampler starts to learn
 BLENDED_TRIALS = 12  # of each candidate
-
-optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
 class TrialRecord(BaseModel):
@@ -119,7 +118,8 @@ def _open_database(url: str) -> RDBStorage:
     # Optuna adds missing tables before it looks at the schema, and those would then stop the upgrade.
     exists = sqlalchemy.inspect(sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)).has_table("version_info")
     try:
-        return RDBStorage(url, engine_kwargs={"pool_size": 1, "pool_pre_ping": True}, skip_table_creation=exists)
+        with restoring("alembic"):
+            return RDBStorage(url, engine_kwargs={"pool_size": 1, "pool_pre_ping": True}, skip_table_creation=exists)
     except RuntimeError as error:
         raise Fault(
             f"Optuna's tables in the cluster's database have another schema than Optuna {optuna.__version__} needs.",
@@ -134,6 +134,7 @@ _database_storage = cache(_open_database)
 class Study:
     """`inherited` are the parameters that it does not search. The best trials' residuals are kept, for the blend."""
 
+    @quietly("optuna")
     def __init__(self, candidate: Candidate, inherited: Space, study_storage: StudyStorage) -> None:
         self.candidate, self._study_storage = candidate, study_storage
         self.space = {name: dimension for name, dimension in candidate.space.items() if name not in inherited}
@@ -161,6 +162,7 @@ class Study:
     def usual_seconds(self) -> float:
         return sum(record.seconds for record in self.records) / max(len(self.records), 1)
 
+    @quietly("optuna")
     def ask(self, seed: int, inherited: Mapping[str, Any]) -> tuple[int, dict[str, Any]]:
         if not any(params == {name: self.candidate.defaults[name] for name in self.space} for params in self._tried()):
             self._study.enqueue_trial({name: dimension.default for name, dimension in self.space.items()})
@@ -178,6 +180,7 @@ class Study:
         every = [*(record.params for record in self.records), *(params for _, params in self._running.values())]
         return [{name: params[name] for name in self.space} for params in every]
 
+    @quietly("optuna")
     def tell(self, number: int, attempt: Attempt, elapsed: float) -> TrialRecord:
         trial, params = self._running.pop(number)
         complete = attempt.state == "complete"
