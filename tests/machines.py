@@ -6,6 +6,7 @@ import os
 import pytest
 
 from harness import services
+from harness.commands import free_port, wait_for
 from plant import Plant
 
 is_required = os.environ.get("SOFTGAUGE_TEST_CLUSTER") == "required"
@@ -24,9 +25,19 @@ def stores():
 
 @pytest.fixture
 def cluster(stores, monkeypatch, tmp_path):
-    for name, value in (services.LOGINS | {"MLFLOW_S3_ENDPOINT_URL": "", "AWS_EC2_METADATA_DISABLED": "true"}).items():
+    for name, value in (services.LOGINS | {"AWS_EC2_METADATA_DISABLED": "true"}).items():
         monkeypatch.setenv(name, value)
     return Cluster(stores, tmp_path)
+
+
+@pytest.fixture
+def second_s3(tmp_path):
+    """Another server's address, and the folder of its one bucket."""
+    (bucket := tmp_path / "second-s3/bucket").mkdir(parents=True)
+    server = [services.program("rclone"), "serve", "s3", bucket.parent, "--addr", f"127.0.0.1:{(port := free_port())}"]
+    with services.started([*server, "--auth-key", f"softgauge,{services.PASSWORD}", "--config", ""], tmp_path / "log"):
+        wait_for(lambda: services.is_listening(port))
+        yield f"http://127.0.0.1:{port}", bucket
 
 
 class Cluster:

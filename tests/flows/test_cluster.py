@@ -1,10 +1,15 @@
 """Several machines, as folders on loopback that share only PostgreSQL, an S3 server and Dask."""
 
 import json
+import logging
+import os
+import select
 import shutil
+import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import httpx
 import pandas as pd
@@ -12,14 +17,18 @@ import pytest
 
 from harness import services
 from harness.commands import free_port, wait_for
-from machines import needs_services
+from machines import Cluster, needs_services, second_s3  # noqa: F401  It is a fixture.
 from plant import Plant
+from softgauge import Workspace
+from softgauge.data import dvc_store
 from softgauge.errors import Fault
 from softgauge.registry.approval import Decider, approve
 from softgauge.registry.ledger import open_ledger
+from softgauge.registry.run_files import RunFiles
 from unattended import running, schedule
 
 TRIALS = 24  # enough that a fast machine is still searching when the kill comes
+with_wrong_key = mock.patch.dict(os.environ, AWS_ACCESS_KEY_ID="nobody")
 
 
 @needs_services
@@ -46,10 +55,42 @@ def test_a_workspace_brings_its_history_along_and_other_machines_see_it(conteste
     assert other.retrain("btp").version == 1
     cluster.query("UPDATE softgauge_optuna.alembic_version SET version_num = 'v3.0.0.d' RETURNING 1")
     assert "optuna storage upgrade" in other.run("doctor", status=1)["problems"][0]["remedy"]
-    assert "storage failed" in other.spawn("doctor", status=1, AWS_ACCESS_KEY_ID="nobody")["problems"][0]["problem"]
+    with with_wrong_key:
+        assert "storage failed" in other.run("doctor", status=1)["problems"][0]["problem"]
     assert "has models of its own" in cluster.join(Plant(stale)).refusal("status")
     (foreign := Plant.new(cluster.folder / "foreign")).feed("btp", rows=10)
     assert "has rows of its own" in cluster.join(foreign).refusal("export", "btp", "-o", cluster.folder / "rows.csv")
+
+
+@needs_services
+def test_two_clusters_in_one_process_each_keep_to_their_own_s3_server(cluster, second_s3):  # noqa: F811
+    (endpoint, bucket), second = second_s3, Cluster(cluster.stores, cluster.folder)
+    second.settings = f'{second.settings.splitlines()[0]}\nstorage = "s3://bucket/plant"\nendpoint = "{endpoint}"'
+    environment, plants = dict(os.environ), [cluster.machine("first"), second.machine("second")]
+    opened = [RunFiles(plant.workspace.cluster.artifact_uri, plant.workspace.cluster) for plant in plants]
+    for plant, files, served in zip(plants, opened, (cluster.stores.folder / "s3" / cluster.name, bucket), strict=True):
+        plant.feed("btp", rows=10)
+        files.log_artifact(plant.workspace.cluster_file, None)
+        assert (served / "plant/mlruns/cluster.toml").read_text() == plant.workspace.cluster_file.read_text()
+        assert any(served.glob("plant/data/**/*.dir"))
+    assert os.environ == environment
+
+
+def test_with_no_keys_for_an_s3_server_amazons_metadata_service_is_not_asked(plant, monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(plant.root / "none"))
+    with socket.create_server(("127.0.0.1", 0)) as stand_in:
+        monkeypatch.setenv("AWS_EC2_METADATA_SERVICE_ENDPOINT", url := f"http://127.0.0.1:{stand_in.getsockname()[1]}")
+        settings = f'database = "postgresql://127.0.0.1:{free_port()}/d"\nstorage = "s3://b"\nendpoint = "{url}"'
+        plant.workspace.cluster_file.write_text(settings)
+        workspace = Workspace(plant.root).storage
+        with pytest.raises(Fault, match="Set AWS_ACCESS_KEY_ID"), dvc_store.opened(workspace):
+            pass
+        with pytest.raises(Fault, match="Set AWS_ACCESS_KEY_ID"):
+            RunFiles(workspace.cluster.artifact_uri, workspace.cluster)
+        assert select.select([stand_in], [], [], 0)[0] == []
 
 
 @needs_services
@@ -57,20 +98,22 @@ def test_machines_that_ingest_at_once_end_with_the_same_rows_which_dvc_can_pull(
     machines = [cluster.machine(name) for name in "abc"]
     rows = machines[0].simulate("btp", rows=900)
     files = [machine.save(rows[300 * number :][:400]) for number, machine in enumerate(machines)]
-    with ThreadPoolExecutor(3) as threads:
-        done = list(threads.map(lambda machine, file: machine.spawn("ingest", "btp", file), machines, files))
-    assert sum(each["rows_new"] for each in done) == 900
+    sensors = [Workspace(machine.root)["btp"] for machine in machines]
+    with ThreadPoolExecutor(3) as threads:  # each has a session, and so locks, of its own
+        done = list(threads.map(lambda sensor, file: sensor.ingest(file), sensors, files))
+    assert sum(each.rows_new for each in done) == 900
     assert [len(machine.table("export", "btp")) for machine in machines] == [900] * 3
     assert len({machine.workspace.data_pointer.read_text() for machine in machines}) == 1
 
     plain = Plant.new(cluster.folder / "plain").root
     shutil.copy(machines[0].workspace.data_pointer, plain)
-    for arguments in (
+    commands = [
         ["remote", "add", "-d", "plant", f"s3://{cluster.name}/plant/data"],
         ["remote", "modify", "plant", "endpointurl", f"http://127.0.0.1:{cluster.stores.s3_port}"],
         ["pull"],
-    ):
-        subprocess.run([sys.executable, "-m", "dvc", *arguments], cwd=plain, check=True, capture_output=True)
+    ]
+    script = f"from dvc.cli import main; raise SystemExit(any(map(main, {commands})))"
+    subprocess.run([sys.executable, "-c", script], cwd=plain, check=True, capture_output=True)
     assert len(Plant(plain).table("export", "btp")) == 900
 
 
@@ -81,8 +124,8 @@ def test_an_ingest_that_was_not_published_is_completed_or_else_set_aside(cluster
     ours.ingest("btp", rows[:100])
 
     def cut_off(piece):
-        failed = ours.spawn("ingest", "btp", ours.save(piece), status=1, AWS_ACCESS_KEY_ID="nobody")
-        assert "storage" in failed["error"]
+        with with_wrong_key:
+            assert "storage" in ours.run("ingest", "btp", ours.save(piece), status=1)["error"]
 
     cut_off(rows[100:200])
     assert len(theirs.table("export", "btp")) == 100
@@ -112,17 +155,19 @@ def test_a_share_that_is_not_mounted_takes_nothing(cluster):
 
 
 @needs_services
-def test_decisions_on_two_machines_queue_and_a_lost_lock_writes_nothing(contested, cluster):
-    first, second = cluster.join(contested), cluster.machine("second")
-    with open_ledger(first.workspace, "loading") as ledger:
-        rejecting = subprocess.Popen(second.command("reject", "loading", 2), stderr=subprocess.PIPE, text=True)
-        assert "holds the registry-loading lock" in rejecting.stderr.readline()
+def test_decisions_on_two_machines_queue_and_a_lost_lock_writes_nothing(contested, cluster, caplog, monkeypatch):
+    first, second = cluster.join(contested), Workspace(cluster.machine("second").root)["loading"]
+    monkeypatch.setattr(logging.getLogger(locks := "softgauge.storage.workspace"), "handlers", [caplog.handler])
+    caplog.set_level(logging.INFO, locks)
+    with ThreadPoolExecutor(1) as other_session, open_ledger(first.workspace, "loading") as ledger:
+        rejecting = other_session.submit(second.reject, 2)
+        wait_for(lambda: "holds the registry-loading lock" in caplog.text, 30)
         approve(ledger, 2, Decider.at_keyboard())
-    assert "is in service" in rejecting.communicate()[1]
+    assert "is in service" in str(rejecting.exception())
 
-    with open_ledger(first.workspace, "loading") as ledger:
+    with ThreadPoolExecutor(1) as other_session, open_ledger(first.workspace, "loading") as ledger:
         cluster.query("SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory'")
-        second.spawn("rollback", "loading")
+        other_session.submit(second.rollback).result()
         with pytest.raises(Fault, match="The database"):
             ledger.record("rejected", 1)
     assert [event["action"] for event in first.run("audit", "loading")][-2:] == ["approved", "rolled_back"]
