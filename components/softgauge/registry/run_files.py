@@ -3,7 +3,7 @@
 import threading
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from softgauge.storage.cluster import Cluster
 from softgauge.storage.s3_keys import s3_keys
@@ -18,7 +18,7 @@ class RunFiles:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
         self.is_local = uri.startswith("file:")
-        self._repository: Any = get_artifact_repository(uri, tracking_uri=tracking_uri)
+        self._repository = cast(Any, get_artifact_repository(uri, tracking_uri=tracking_uri))
         if cluster and cluster.endpoint:  # MLflow takes it from the environment, which all clusters share
             self._repository._get_s3_client = partial(_s3_client, cluster.endpoint, s3_keys())
 

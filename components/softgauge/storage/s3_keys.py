@@ -5,7 +5,7 @@ from softgauge.errors import Fault
 
 def s3_keys() -> dict[str, str]:
     """From wherever Amazon's client looks, but its metadata address: a client that is given none would ask there."""
-    from botocore.session import Session
+    from botocore.session import Session  # type: ignore[import-untyped]
 
     sources = Session().get_component("credential_provider")
     sources.remove("iam-role")
