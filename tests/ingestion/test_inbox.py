@@ -62,6 +62,20 @@ def test_another_units_export_is_refused_until_a_person_accepts_it_and_stays_out
     assert stored(plant)[50:55].equals(rows[50:55])
 
 
+@pytest.mark.parametrize("grown_file_is_read_first", [False, True])
+def test_a_correction_in_the_inbox_stands_though_the_labs_file_has_grown_since(plant, drop, grown_file_is_read_first):
+    rows, folder = hours(30), plant.workspace.inbox("lab")
+    drop(lab=rows[:10])
+    rows.loc[[3, 4], ["time", "y"]].assign(y=99).to_csv(fix := plant.root / "fix.csv", index=False)
+    os.utime(fix, ((folder / "lab.csv").stat().st_mtime + 0.5,) * 2)
+    rows.loc[4, "y"] = 44  # the lab's own, later word
+    if grown_file_is_read_first:
+        drop(lab=rows[:15])
+    fix.rename(folder / "fix.csv")
+    assert drop(lab=rows) == []
+    assert stored(plant)["y"][[3, 4, 29]].tolist() == [99, 44, 29]
+
+
 def test_another_units_export_is_refused_even_if_it_is_the_older_file(plant, drop):
     drop(ours=hours(30))
     hours(40).assign(y=0.5).to_csv(file := plant.workspace.inbox("lab") / "other.csv", index=False)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -111,24 +112,37 @@ class Tally:
 class Precedence:
     """Finds the values of one export that have been overruled: corrected, withdrawn or undone since it first gave them.
 
-    `newer` names exports that were written after this one, though they were read before it.
+    `newer` names exports that were last changed after this one was `written`, though they were read before it. What
+    they already gave by then is not newer: a lab's file goes on growing after a correction to it has been written.
     """
 
     def __init__(
-        self, journal: Journal, name: str, digest: str, timezone: str, unattended: bool, newer: Collection[str]
+        self,
+        journal: Journal,
+        name: str,
+        digest: str,
+        timezone: str,
+        unattended: bool,
+        *,
+        newer: Collection[str],
+        written: datetime,
     ) -> None:
         def is_same(export: Export) -> bool:
             is_named = export.name == name or (unattended and export.digest == digest)
             return is_named and export.timezone in {None, timezone}
 
+        def is_older(export: Export) -> bool:
+            return export.name in newer and export.written is not None and export.written < written
+
         self._journal, self._unattended = journal, unattended
+        self._older = [part for entry in journal.standing for part in entry.parts_from(is_older)]
         self._own, self._undone, self._newer = list[Partition](), list[Partition](), list[Partition]()
         self.outdated = Counter[str]()  # values that gave way to newer exports, by column
         by_hand = set()
         for entry in journal.entries:
             if entry.stands:
                 self._own += entry.parts_from(is_same)
-                self._newer += entry.parts_from(lambda export: export.name in newer)
+                self._newer += entry.parts_from(lambda export: export.name in newer and not is_older(export))
                 by_hand |= {entry.folder} if entry.record is None or entry.record.by else set()
             elif unattended:  # by hand, ingesting an undone file again is meant
                 parts = entry.parts_from(is_same) if entry.record else entry.parts
@@ -151,6 +165,11 @@ class Precedence:
             held |= self._ever_given(self._journal.stored, incoming, unknown & (corrected | fills))
 
         outdated = self._last_given(self._newer, incoming, overrules & ~held)[0]
+        if outdated.any(axis=None):
+            stored = TableDiff(
+                incoming.rows[incoming.schema.row_name].join(incoming.old), incoming.table, incoming.schema
+            )
+            outdated &= ~self._last_given(self._older, stored, outdated)[1]
         self.outdated += _by_column(outdated)
         held |= outdated
 

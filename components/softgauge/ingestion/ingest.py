@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -183,7 +184,9 @@ class _Reading:
         if file in arrival.called:  # the digest keeps another table from passing for this one read again
             name, shown = f"{arrival.called[file]} {digest[:8]}", arrival.called[file]
         newer = {name_of(self._workspace, each) for each in arrival.newer}
-        precedence = Precedence(journal, name, digest, zone, arrival.unattended, newer)
+        with explained(shown):
+            written = datetime.fromtimestamp(file.stat().st_mtime, UTC)
+        precedence = Precedence(journal, name, digest, zone, arrival.unattended, newer=newer, written=written)
         earlier, first_part = [*journal.stored, *draft.written()], len(draft)
         spellings = partitions.column_names(earlier) if schema.open_ended else []
         reader = Reader(schema, self._source, spellings, True, any_columns=arrival.unchanged, past_only=True)
@@ -216,6 +219,7 @@ class _Reading:
             units=account.units,
             ignored_columns=list(account.ignored),
             parts=(first_part, len(draft)),
+            written=written,
         )
         if not arrival.force and (self.tally.rows_new or self.tally.rows_changed):
             with explained(shown):

@@ -53,6 +53,7 @@ class Export(BaseModel):
     units: dict[str, str]
     ignored_columns: list[str]
     parts: tuple[int, int]  # which of its folder's files it gave, as a slice
+    written: datetime | None = None  # the file's time of change
 
 
 class Record(BaseModel):
