@@ -84,6 +84,12 @@ def test_sorting_holds_a_few_pieces_in_memory(monkeypatch):
     assert peak < 12 * piece.memory_usage().sum()
 
 
+def test_a_frames_rows_are_kept_however_many_others_have_no_time():
+    rows, reader = readings("h").astype({"time": "str"}), Reader(OPEN, Source())
+    rows.loc[::2, "time"] = "n/a"
+    assert sum(map(len, reader.frame(rows))) == len(reader.account.lines_set_aside()) == 12
+
+
 def test_a_frame_may_have_its_times_in_an_index_without_a_name():
     rows = readings("h", "2026-03-01 00:00Z")
     (table,) = Reader(OPEN, Source()).frame(rows.set_index("time").rename_axis(None))

@@ -215,7 +215,9 @@ class Reader:
             spelt = as_text(cells.time.take(rows)).to_pandas()
             refuse_if_cut_short(spelt.dropna().unique())
             garbled = spelt[spelt.notna() & (series is None or ~series.iloc[rows].str.startswith("$RT_").to_numpy())]
-            if len(garbled) > (max(STRAY_ROWS, STRAY_SHARE * len(time)) if time.notna().any() else 0):
+            # Each row of a frame is answered, if only with its reason, so none is lost unseen.
+            most = max(STRAY_ROWS, STRAY_SHARE * len(time)) if self._is_file else len(time)
+            if len(garbled) > (most if time.notna().any() else 0):
                 raise Refused(
                     f"the time {garbled.iloc[0]!r} (line {cells.line[rows[garbled.index[0]]]}) cannot be read.",
                     "Write times like 2026-03-17 14:05:00, or check `date_order` and `encoding` under [source].",
