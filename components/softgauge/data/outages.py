@@ -11,8 +11,9 @@ from softgauge.core.rules import SENTINELS
 
 FEWEST_VALUES = 10  # distinct values. With fewer, the column is a switch or a set-point, whose rare levels are real
 LIVELY_SHARE = 0.8
-WIDE_GAP, CLEAR_GAP = 3.0, 0.1  # times the range of the other readings
+WIDE_GAP, DROPOUT_GAP, CLEAR_GAP = 3.0, 0.25, 0.1  # times the range of the other readings
 STRAY_SHARE, FEWEST_STRAYS = 0.005, 10
+FEWEST_DROPOUTS = 3  # to one value other than 0, before it is more than a real peak
 MOST_SHARE = 0.1  # a value that is commoner is a state of the plant, such as a pump at rest
 
 
@@ -22,7 +23,7 @@ def outages(readings: pd.DataFrame) -> pd.DataFrame:
     for name, column in readings.items():
         values = column.to_numpy(dtype=float)
         wrong, known = np.zeros(len(values), dtype=bool), np.isfinite(values)
-        for find in (_apart, _at_rest):
+        for find in (_apart, _at_rest, _dropouts):
             if known.any():
                 wrong[known] = find(values[known])
                 known &= ~wrong
@@ -73,4 +74,19 @@ def _at_rest(values: Floats) -> Mask:
         elif 2 * abrupt.sum() > len(abrupt) or low < level < high:  # or it is a valve at its end stop
             for start, end in zip(starts[abrupt & long_enough], ends[abrupt & long_enough], strict=True):
                 wrong[start:end] = True
+    return wrong
+
+
+def _dropouts(values: Floats) -> Mask:
+    """Single readings of 0, or of one exact value again and again, well outside the range of all the others."""
+    wrong, (levels, counts) = np.zeros(len(values), dtype=bool), np.unique(values, return_counts=True)
+    if len(levels) < FEWEST_VALUES:
+        return wrong
+    for end, neighbour in ((0, 1), (-1, -2)):
+        is_apart = abs(levels[end] - levels[neighbour]) > DROPOUT_GAP * (levels[-2] - levels[1])
+        is_exact = levels[end] == 0 or counts[end] >= FEWEST_DROPOUTS
+        if is_apart and is_exact and counts[end] <= MOST_SHARE * len(values):
+            there = values == levels[end]
+            if not (there[1:] & there[:-1]).any():  # a level that holds is for `_at_rest` to judge
+                wrong |= there
     return wrong
