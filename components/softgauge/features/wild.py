@@ -21,7 +21,8 @@ def wild(readings: pd.DataFrame, period: Ints, impossible_steps: Mapping[str, fl
     middle, recent = medians.to_numpy(), medians.rolling(RECENT, min_periods=1)
     low, high = recent.quantile(0.1, "higher").to_numpy(), recent.quantile(0.9, "lower").to_numpy()
     spread = np.maximum(SPREADS * (high - low), [impossible_steps.get(str(name), 0.0) for name in readings])
-    excess = np.maximum(np.minimum(low, middle)[period] - values, values - np.maximum(high, middle)[period])
+    below, above = np.minimum(low, middle)[period] - values, values - np.maximum(high, middle)[period]
+    excess = np.maximum(below, above)
     row, place = np.nonzero(excess > spread[period])
     own, excess, value = (period[row], place), excess[row, place], values[row, place]
 

@@ -42,4 +42,5 @@ def rising_point(temperatures: Floats, positions: Floats, threshold: float) -> F
     row = np.arange(len(temperatures))
     with np.errstate(invalid="ignore", divide="ignore"):
         share = (threshold - before[row, box]) / (after[row, box] - before[row, box])
-        return np.where(crosses.any(axis=1), positions[box] + share * (positions[box + 1] - positions[box]), np.nan)
+        crossing = positions[box] + share * np.diff(positions)[box]
+    return np.where(crosses.any(axis=1), crossing, np.nan)
