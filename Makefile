@@ -15,8 +15,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/softgauge demo
 
+# Three workers for two cores, since many tests wait for a server.
 test: install
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 check: lint
 	$(BIN)/pytest -n 2 --dist loadfile -m 'not slow'
