@@ -4,8 +4,9 @@ import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-# Two test workers share two cores. Set before any numerical library loads.
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# The test workers fill the cores, so a search has one process unless its test asks for more.
+# Set before any numerical library loads.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "SOFTGAUGE_WORKSPACE", "SOFTGAUGE_WEBHOOK_URL"):
     os.environ.pop(name, None)
 
@@ -13,6 +14,7 @@ import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
 from machines import cluster, stores  # noqa: E402, F401  They are fixtures.
+from once import made_once  # noqa: E402
 from plant import Plant  # noqa: E402
 from softgauge.core.privacy import TELEMETRY_OFF  # noqa: E402
 
@@ -20,15 +22,17 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 # `make check` leaves these files out. Each worker takes whole files, so they go first, the longest first.
-SLOW = ["flow", "cluster", "conformance", "faults", "up", "own_sensors", "streams", "retraining", "serve"]
+SLOW = ["cluster", "flow", "up", "faults", "conformance", "streams", "own_sensors", "retraining", "serve"]
 SLOW += ["monitoring", "tool_traps", "approval", "upkeep", "btp", "tuning", "replay", "influxdb", "secrets", "plugins"]
+SHARE_FITTED_MODELS = {"test_conformance", "test_streams", "test_guard"}  # so one worker takes them all
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses, and xdist reads the groups
 def pytest_collection_modifyitems(items):
     places = {f"test_{name}": place for place, name in enumerate(SLOW)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
     for item in items:
+        item.add_marker(pytest.mark.xdist_group("fitted" if item.path.stem in SHARE_FITTED_MODELS else item.path.stem))
         if item.path.stem in places or "cluster" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
 
@@ -40,13 +44,15 @@ def plant(tmp_path):
 
 @pytest.fixture(scope="session")
 def _two_rounds(tmp_path_factory):
-    plant = Plant.new(tmp_path_factory.mktemp("two-rounds") / "plant")
-    plant.feed("loading", rows=4000)
-    assert plant.retrain("loading").outcome == "challenger"
-    plant.run("approve", "loading", 1, "--by", "first approver")
-    plant.feed("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
-    assert plant.retrain("loading").outcome == "challenger"
-    return plant
+    def make(root):
+        plant = Plant.new(root)
+        plant.feed("loading", rows=4000)
+        assert plant.retrain("loading").outcome == "challenger"
+        plant.run("approve", "loading", 1, "--by", "first approver")
+        plant.feed("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
+        assert plant.retrain("loading").outcome == "challenger"
+
+    return Plant(made_once(tmp_path_factory, "two-rounds", make))
 
 
 @pytest.fixture

@@ -1,5 +1,8 @@
 """A small simulated plant of every kind, and each candidate fitted to it once."""
 
+from contextlib import nullcontext
+
+from short_training import short_echo_finder
 from softgauge.testing import Case, in_memory
 
 SMALL_RADARS = {
@@ -20,18 +23,24 @@ PLANTS = {
 BRIEF = {"updates": 20, "width": 16, "length": 0.1, "rounds": 20}  # networks need not be good here
 
 
-class Unreferenced(Case):
+class Brief(Case):
+    def trained(self, name, training_data=None):
+        with short_echo_finder() if self.settings["kind"] == "stockline" else nullcontext():
+            return super().trained(name, training_data)
+
+
+class Unreferenced(Brief):
     def export(self, seed=0):
         return super().export(seed).drop(columns=["depth_m", "distorted"])
 
 
 CASES = {
-    plant: (Unreferenced if plant.endswith("derived") else Case)(
+    plant: (Unreferenced if plant.endswith("derived") else Brief)(
         settings,
         rows,
         candidates=["ridge", "cnn-lstm"] if "-" in plant else [],
         params=BRIEF,
-        # The echo finder rounds differently in a batch of another size, and that can flip one tree's split.
+        # The echo finder rounds differently when stored, or in another batch, and that can flip one tree's split.
         tolerances={"lightgbm": 5e-3} if plant == "stockline" else {},
         name=plant,
     )

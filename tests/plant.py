@@ -3,15 +3,19 @@
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import psutil
 import pytest
 
+from harness.forks import run_command
 from softgauge import Sensor
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
@@ -44,13 +48,17 @@ class Plant:
     def refusal(self, *arguments):
         return " ".join(self.run(*arguments, status=2).values())
 
-    def spawn(self, *arguments, status=0, **environment):
-        """A command in a process of its own. Returns its JSON."""
-        command = [*self.command(*arguments), "--json"]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
-        assert done.returncode == status, done.stderr
-        assert "nanobind: leaked" not in done.stderr
-        return json.loads(done.stdout)
+    def spawn(self, *arguments, status=0, prepare=None, **environment):
+        """A command in a process of its own: a fork, unless a PYTHON… variable is given. Returns its JSON."""
+        command, settings = [*self.command(*arguments), "--json"], os.environ | environment
+        if any(name.startswith("PYTHON") for name in environment):
+            done = subprocess.run(command, capture_output=True, text=True, env=settings, check=False)
+            ended, out, err = done.returncode, done.stdout, done.stderr
+        else:
+            ended, out, err = run_command(command[3:], settings, prepare)
+        assert ended == status, err
+        assert "nanobind: leaked" not in err
+        return json.loads(out)
 
     def add(self, name, text):
         (file := self.root.parent / f"{name}.toml").write_text(text)
@@ -82,7 +90,12 @@ class Plant:
 
     def retrain(self, sensor, candidates=("ridge",), trials=4, **search):
         """Through the Python API, which saves each test Prefect's start."""
+        if not (self.workspace.cluster or os.environ.get("MLFLOW_TRACKING_URI") or self._has_registry()):
+            shutil.copytree(_empty_registry()[0], self.workspace.mlruns, dirs_exist_ok=True)
         return Sensor(self.workspace, sensor).retrain(candidates=candidates, trials=trials, **{"workers": 1, **search})
+
+    def _has_registry(self):
+        return any(file.name != "README.md" for file in self.workspace.mlruns.glob("*"))
 
     def registry(self, sensor):
         return Registry(self.workspace, sensor)
@@ -90,6 +103,15 @@ class Plant:
     def aliases(self, sensor):
         found = self.run("status", sensor)[sensor]
         return found["champion"], found["challenger"]
+
+
+@cache
+def _empty_registry():
+    """MLflow takes most of a second to make its tables. The folder lasts as long as the object beside it."""
+    folder = TemporaryDirectory()
+    plant = Plant.new(Path(folder.name) / "plant")
+    plant.registry("loading")
+    return plant.workspace.mlruns, folder
 
 
 def is_alive(process):

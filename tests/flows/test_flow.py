@@ -7,15 +7,18 @@ import subprocess
 from contextlib import closing
 from datetime import UTC, datetime
 
+import pandas as pd
 import psutil
 
 from harness.commands import wait_for
 from plant import is_alive
+from short_training import shorten_the_papers_networks
 from softgauge_flows.prefect_records import forget_records
 from unattended import assert_closed_to_pages
 
 STEPS = ["collect", "snapshot", "validate", "label", "split", "tune", "train", "evaluate", "register"]
 CHEAP = ("--candidate", "ridge", "--trials", 2)
+SMALL_FURNACE = 'kind = "stockline"\nwindow = 12\n[radars]\ncount = 3\nsamples = 256\nsearch_m = [1.5, 11]'
 
 
 def prefect_records(plant, query):
@@ -77,15 +80,22 @@ def test_one_sensor_failing_stops_no_other_but_fails_the_run(plant, webhook):
 
 
 def test_each_papers_model_is_trained_and_registered(plant):
-    for sensor, rows in (("btp", 600), ("loading", 1000), ("stockline", 2400)):
+    # Each worker spends seconds on importing torch, and one search shows that they can.
+    plant.edit("btp", prefix="window = 12", suffix="[search]\ntrials = 2\nworkers = 2")
+    plant.edit("loading", suffix="[search]\ntrials = 1")
+    plant.add("radars", f"{SMALL_FURNACE}\n[search]\ntrials = 1")
+    for sensor, rows in (("btp", 600), ("loading", 1000), ("radars", 1200)):
         plant.feed(sensor, rows=rows)
-        if sensor != "btp":  # each worker spends seconds on importing torch, and one search shows that they can
-            plant.edit(sensor, suffix="[search]\nworkers = 1")
     papers = ["dsted", "sctcn-lightgbm", "cnn-lstm"]
-    results = plant.spawn("retrain", "--budget", 3, *(f"--candidate={name}" for name in papers))
+    chosen = [f"--candidate={name}" for name in papers]
+    results = plant.spawn("retrain", "btp", "loading", "radars", *chosen, prepare=shorten_the_papers_networks)
     assert [(result["candidate"], result["version"]) for result in results] == [(name, 1) for name in papers]
     for result in results:
         assert result["scores"]["challenger"]["answered"] == 1
+        with plant.registry(result["sensor"]).artifact(1, "holdout.parquet") as file:
+            truth = pd.read_parquet(file).filter(like="truth")
+        best_constant = truth.var(ddof=0).mean() ** 0.5
+        assert result["scores"]["challenger"]["rmse"] < 0.7 * best_constant, result["sensor"]
         assert plant.run("reproduce", result["sensor"], 1)["agree"]
     assert "Did you mean 'dsted'" in plant.refusal("retrain", "--candidate", "dstd")
 

@@ -3,6 +3,7 @@
 import pytest
 
 from fitted import CASES
+from short_training import short_echo_finder
 from softgauge.kinds import KINDS
 from softgauge.testing import checks
 
@@ -13,4 +14,5 @@ def test_every_kind_is_covered():
 
 @pytest.mark.parametrize("check", checks(*CASES.values()), ids=str)
 def test_conforms(check):
-    check()
+    with short_echo_finder():
+        check()

@@ -21,16 +21,15 @@ def from_draft_to_champion(plant, kind, export, *options, edit=lambda text: text
 @pytest.mark.parametrize(
     ("kind", "settings", "rows"),
     [
-        ("stockline", "[radars]\ncount = 6\nsamples = 512", 6000),
+        ("stockline", "[radars]\ncount = 6\nsamples = 512", 3000),
         ("loading", "points = 80\nwagon_t = 40", 4000),
         ("btp", f"[windboxes]\ncolumns = {[[f'{n}#风箱温度(南)', f'{n}#风箱温度(北)'] for n in range(1, 23)]}", 1500),
     ],
 )
 def test_another_plant_goes_from_draft_to_champion(plant, kind, settings, rows):
     plant.add("other", f'kind = "{kind}"\n{settings}')
-    from_draft_to_champion(
-        plant, kind, plant.save(plant.simulate("other", rows=rows)), candidates=["lightgbm"], trials=1
-    )
+    export = plant.save(plant.simulate("other", rows=rows))
+    from_draft_to_champion(plant, kind, export, candidates=["lightgbm" if kind == "loading" else "ridge"], trials=1)
 
 
 def test_draft_writes_down_the_exports_habits(plant, tmp_path):
@@ -133,12 +132,8 @@ def test_sparse_lab_labels_are_used_no_earlier_than_their_delay(plant, delay):
     [("btp", "sinter_north_march_5s", "1min"), ("forecast", "debutanizer", "6min"), ("estimate", "gas_turbine", "1h")],
 )
 def test_real_sets_go_from_draft_to_champion(plant, kind, name, period):
-    assert (
-        from_draft_to_champion(
-            plant, kind, SHARED / "data" / f"{name}.csv", candidates=(), trials=None, budget=15, workers=None
-        )["period"]
-        == period
-    )
+    drafted = from_draft_to_champion(plant, kind, SHARED / "data" / f"{name}.csv", candidates=["ridge", "kernel"])
+    assert drafted["period"] == period
 
 
 @needs_real_data

@@ -26,7 +26,7 @@ class Case:
     rows: int | pd.DataFrame = 1000  # how many to simulate, or a table in time order with the schema's column names
     candidates: Sequence[str] = ()  # to check. Empty: all that the kind has
     params: Params = field(default_factory=dict)  # in place of the defaults, such as fewer updates for a network
-    tolerances: Mapping[str, float] = field(default_factory=dict)  # by candidate, for rounding that differs by batch
+    tolerances: Mapping[str, float] = field(default_factory=dict)  # by candidate, where rounding can flip a split
     name: str = ""  # in the checks' names. The default is the kind's
 
     def __post_init__(self) -> None:

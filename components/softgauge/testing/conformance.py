@@ -105,7 +105,8 @@ def a_stored_model_predicts_as_the_trained_one(case: Case, name: str) -> None:
         storage.save(bundle, folder := Path(parent) / "bundle", stored_form(case.kind, case.export()).tail(60))
         others = {file.suffix for file in folder.iterdir()} - {".json", ".onnx", ".txt", ".parquet"}
         _require(not others, f"A bundle holds data only, and this one has files of the types {others}.")
-        assert_frame_equal(storage.load(folder).predict(frame), Predictor(bundle).predict(frame), atol=1e-4)
+        stored = storage.load(folder).predict(frame)
+    assert_frame_equal(stored, Predictor(bundle).predict(frame), atol=max(case.tolerances.get(name, 0), 1e-4))
 
 
 def order_and_extra_columns_change_nothing(case: Case, name: str) -> None:

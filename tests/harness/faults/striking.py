@@ -1,7 +1,6 @@
 """Runs a command in a process of its own, and strikes it at a chosen step. The product has no hook for this."""
 
 import json
-import multiprocessing
 import os
 import re
 import signal
@@ -14,22 +13,8 @@ from pathlib import Path
 
 import psutil
 
-# Each command is forked from a process that has imported these, which saves it four seconds.
-_forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        "softgauge.registry.approval",
-        "softgauge.pipeline.registering",
-        "softgauge.pipeline.learning",
-        "softgauge.pipeline.report.plots",
-        "softgauge.data.validation",
-        "mlflow.pyfunc",
-        "mlflow.store.tracking.sqlalchemy_store",
-        "mlflow.store.model_registry.sqlalchemy_store",
-        "dvc.repo",
-        "harness.faults.promises",
-    ]
-)
+from harness.forks import forks, write_to
+
 _WRITING = re.compile(r"\s*(?:INSERT INTO|UPDATE|DELETE FROM|CREATE TABLE)\s+(\w+)")
 
 
@@ -57,7 +42,7 @@ def fill(disk):
 
 def run(arguments, root, notes, blow=None):
     """The workspace `root` has its disk to itself. `notes` is a folder on another."""
-    process = _forks.Process(target=_command, args=([*map(str, arguments)], root, notes, blow))
+    process = forks.Process(target=_command, args=([*map(str, arguments)], root, notes, blow))
     process.start()
     began = time.monotonic()
     process.join(blow and blow.seconds)
@@ -78,8 +63,8 @@ def run(arguments, root, notes, blow=None):
 
 def apart(function, *arguments):
     """In a process of its own, whose open databases and caches end with it."""
-    receiver, sender = _forks.Pipe(duplex=False)
-    process = _forks.Process(target=_send, args=(sender, function, arguments))
+    receiver, sender = forks.Pipe(duplex=False)
+    process = forks.Process(target=_send, args=(sender, function, arguments))
     process.start()
     sender.close()
     value, failure = receiver.recv()
@@ -103,8 +88,7 @@ def _command(arguments, root, notes, blow):
     from softgauge_flows.cli import main
 
     steps = os.open(notes / "steps", os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
-    for number, name in ((1, "out"), (2, "err")):
-        os.dup2(os.open(notes / name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), number)
+    write_to(notes)
     tempfile.tempdir = os.environ["TMPDIR"] = str(root.parent)  # most machines have one disk for both
     os.environ["STRUCK_IN"] = str(root)
     waiting = [blow] if blow and blow.step else []
