@@ -1,5 +1,7 @@
 """A module of its own, since a worker imports it before anything that imports Prefect."""
 
+import gc
+
 from distributed import WorkerPlugin
 
 from softgauge.core.privacy import switch_off_telemetry
@@ -12,3 +14,4 @@ class Quiet(WorkerPlugin):
 
     def setup(self, worker: object) -> None:
         switch_off_telemetry()
+        gc.set_threshold(100_000)  # the imports that follow create many long-lived objects

@@ -79,6 +79,7 @@ def log_to_prefect() -> None:
     handler.addFilter(lambda record: bool(FlowRunContext.get() or TaskRunContext.get()))
     logger.setLevel(logging.INFO)
     logger.addHandler(handler)
+    logging.captureWarnings(True)  # the tools' own would break into the progress
 
 
 def forget_runs(before: datetime, dry_run: bool) -> int:

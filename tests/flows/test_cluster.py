@@ -28,6 +28,14 @@ from softgauge.registry.run_files import RunFiles
 from unattended import running, schedule
 
 TRIALS = 24  # enough that a fast machine is still searching when the kill comes
+# Dask samples itself up to a thousand times a second, for a dashboard that these workers do not have.
+UNSAMPLED = {
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "5s",
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "5s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__GIL__ENABLED": "False",
+}
 with_wrong_key = mock.patch.dict(os.environ, AWS_ACCESS_KEY_ID="nobody")
 
 
@@ -195,7 +203,7 @@ def retrain_and_kill(cluster, dask, sender, search, leader):
 def test_dask_gives_the_local_model_and_outlives_either_worker(cluster, plant, outside_contacts):
     environment, hosts = outside_contacts
     search = ("--candidate", "ridge", "--candidate", "kernel", "--trials", TRIALS)
-    with services.dask(2, **environment) as dask:
+    with services.dask(2, **environment, **UNSAMPLED) as dask:
         sender = cluster.machine("sender", dask)
         sender.feed("loading", rows=4000)
         sender.feed("stockline", rows=100)
