@@ -5,6 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -152,6 +153,19 @@ class CsvSheet(TextSheet):
             )
         self.header = (self.header + [""] * width)[:width]
         return width
+
+
+def read_ahead[Piece](pieces: Iterator[Piece]) -> Iterator[Piece]:
+    """Arrow parses the next piece, without the GIL, while the caller converts this one."""
+
+    def following() -> Piece | None:
+        return next(pieces, None)
+
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(following)
+        while (piece := coming.result()) is not None:
+            coming = thread.submit(following)
+            yield piece
 
 
 def as_arrow(frame: pd.DataFrame) -> Any:

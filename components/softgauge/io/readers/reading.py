@@ -16,7 +16,7 @@ from softgauge.core.settings import Source
 from softgauge.errors import Refused, name_some
 from softgauge.io.readers import units
 from softgauge.io.readers.columns import Account, Converter, refuse_if_cut_short
-from softgauge.io.readers.files import PIECE_CELLS, Sheet, TypedSheet, as_arrow, explained, open_sheet
+from softgauge.io.readers.files import PIECE_CELLS, Sheet, TypedSheet, as_arrow, explained, open_sheet, read_ahead
 from softgauge.io.readers.layouts import Cells, Shape
 from softgauge.io.readers.names import Names
 from softgauge.io.readers.numbers import as_text, find_decimal, read_numbers, unit_in_cells
@@ -123,7 +123,7 @@ class Reader:
     def _timed_cells(self) -> Iterator[tuple[Cells, _Times]]:
         """No piece ends within the repeated autumn hour, whose two passes only the order of rows tells apart."""
         held, joined, rows = None, 0, 0
-        for cells in self.shape.cells():
+        for cells in read_ahead(self.shape.cells()) if self._is_file else self.shape.cells():
             rows += len(cells.line)
             if cells.broken:
                 self.account.set_aside.append(pd.DataFrame(cells.broken, columns=["line", "reason"]))
