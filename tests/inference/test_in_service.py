@@ -246,7 +246,7 @@ def test_over_http_every_row_gets_an_answer_or_a_reason(plant, live):
 def test_rows_with_a_key_each_make_no_square_table(plant):
     rows = [row | {f"note {number}": 1} for number, row in enumerate(as_records(history(3000)))]
     predictor = softgauge.load("lab", plant.root)
-    assert predictor._tabulated(rows).shape[1] < 60
+    assert predictor.reader._tabulated(rows).shape[1] < 60
     assert numbers(predictor.predict(rows)) == pytest.approx(numbers(predictor.predict(history(3000))))
 
 

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from fitted import PLANTS, export, trained
 from softgauge.core.sensor import Simulation
+from softgauge.data.array_rows import ArrayRows
 from softgauge.errors import Refused
 from softgauge.features.series import LastValue
 from softgauge.inference import scoring_files
@@ -16,7 +17,7 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.correction import Correction
 from softgauge.inference.predictor import Predictor
-from softgauge.inference.stream import Stream
+from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
 from softgauge.testing.in_memory import starter_limits, stored_form
 
@@ -47,10 +48,11 @@ def assert_same(found, expected):
 
 
 @pytest.fixture
-def screenings(monkeypatch):
-    """Counts the steps that go the long way."""
-    calls, step = [], Stream.step
-    monkeypatch.setattr(Stream, "step", lambda *given, **named: calls.append(1) or step(*given, **named))
+def tables(monkeypatch):
+    """Counts the times that rows go through the reader, or are made into a table."""
+    calls, read, table = [], Reader.frame, ArrayRows.table.func
+    monkeypatch.setattr(Reader, "frame", lambda *given: calls.append(1) or read(*given))
+    monkeypatch.setattr(ArrayRows, "table", property(lambda rows: calls.append(1) or table(rows)))
     return calls
 
 
@@ -63,18 +65,19 @@ def test_steps_equal_the_batch_through_faults_and_gaps(plant, name):
 
 
 @pytest.mark.parametrize(("plant", "name"), MODELS)
-def test_clean_rows_take_the_fast_path_and_get_the_same_answers(plant, name, screenings):
+def test_sound_rows_need_no_table_and_get_the_same_answers(plant, name, tables):
     predictor, frame = predictor_of(plant, name), clean(plant, 330)
     as_text = frame.assign(time=frame["time"].map(pd.Timestamp.isoformat))
+    tables.clear()
     found = pd.concat([predictor.step(row) for row in as_text.to_dict("records")], ignore_index=True)
     assert_same(predictor.predict(frame), found)
-    assert len(screenings) <= 3
+    assert len(tables) <= 2  # a reading may look frozen or spiking by chance
     assert_same(found, predictor.score(stored_form(predictor.bundle.kind, frame)))
 
 
 @pytest.mark.parametrize("plant", ["btp", "forecast"])
 @pytest.mark.parametrize("fault", ["frozen", "spike", "dead", "wild", "set-point"])
-def test_no_fault_slips_through_the_fast_path(plant, fault):
+def test_a_fault_in_a_step_is_found_as_in_the_batch(plant, fault):
     predictor, frame = predictor_of(plant), clean(plant, 175)
     column = "box_22" if plant == "btp" else predictor.schema.required[-1]
     usual = frame.loc[130, column]
@@ -96,7 +99,7 @@ def test_a_long_outage_is_bridged_as_in_the_batch_and_memory_stays_bounded():
     frame.loc[1500:4400, "box_22"] = np.nan
     frame.loc[1800:, "suction_kpa"] = frame.loc[1800, "suction_kpa"]
     assert_same(stepped(predictor, frame, sizes=(290,)), predictor.predict(frame))
-    assert len(predictor._stream._buffer.joined(pd.DataFrame())) < 2000
+    assert len(predictor._stream._buffer._given.rows) < 3000
 
 
 def test_a_period_is_answered_again_as_its_readings_come():
@@ -166,6 +169,35 @@ def test_a_stop_that_was_logged_once_is_not_forgotten():
     predictor, frame = Predictor(replace(bundle, kind=kind)), clean("stockline", 400).copy().assign(blast=np.nan)
     frame.loc[[0, 50], "blast"] = 1, 0
     assert set(stepped(predictor, frame, sizes=(40,))["status"][50:]) == {"no_estimate"}
+
+
+def test_sweeps_that_are_set_aside_cost_a_stream_none_of_its_history():
+    predictor, frame = predictor_of("stockline"), clean("stockline", 260).copy()
+    frame.loc[200:229, predictor.schema.inputs[0]] = np.nan
+    found = stepped(predictor, frame, sizes=(200, 30, *[3] * 10))
+    assert_frame_equal(found, predictor.predict(frame), rtol=0, atol=2e-5)
+
+
+@pytest.mark.parametrize("trouble", ["off the grid", "excluded", "set-point"])
+def test_steps_with_nothing_to_repair_need_no_table(trouble, tables):
+    bundle, frame = predictor_of("estimate").bundle, clean("estimate", 60)
+    if trouble == "excluded":
+        period = {"start": "2020-01-01", "end": "2020-01-02"}
+        bundle = replace(bundle, kind=build_kind(PLANTS["estimate"][0] | {"exclude": [period]}))
+    frame["time"] -= pd.Timedelta(seconds=7 * (trouble == "off the grid"))
+    if trouble == "set-point":
+        frame["y_cause_1"] = frame.loc[0, "y_cause_1"]
+    tables.clear()
+    found = stepped(predictor := Predictor(bundle), frame)
+    assert not tables
+    assert_same(found, predictor.score(stored_form(bundle.kind, frame)))
+
+
+def test_a_float32_reading_at_its_limit_does_not_break_it():
+    predictor, frame = predictor_of("loading"), clean("loading", 5).assign(height_m=np.float32(0.2))
+    assert float(frame.loc[0, "height_m"]) > 0.2
+    assert not stepped(predictor, frame)["reason"].str.contains("outside -0.2").any()
+    assert_same(predictor.predict(frame), predictor.predict(frame.assign(height_m=0.2)))
 
 
 def test_a_missing_column_is_named_and_costs_the_stream_nothing():

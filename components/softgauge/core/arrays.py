@@ -12,6 +12,17 @@ Texts = NDArray[np.object_]
 Mask = NDArray[np.bool_]
 
 
+def any_of(values: np.ndarray) -> bool:
+    """`values.any()` takes several times as long on a few values, and a step asks dozens of times."""
+    return bool(np.count_nonzero(values))
+
+
+def no_reasons(count: int) -> Texts:
+    reasons = np.empty(count, object)
+    reasons.fill("")  # several times as quick as `np.full`
+    return reasons
+
+
 def rmse_of(errors: Floats) -> float:
     """Over the rows that are whole."""
     answered = errors[np.isfinite(errors).all(axis=1)]

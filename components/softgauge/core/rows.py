@@ -1,13 +1,13 @@
-"""Screened rows in time order, and how each one finds its own past."""
+"""Rows in time order, and how each one finds its own past."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from softgauge.core.arrays import Floats, Ints, Texts
+from softgauge.core.arrays import Floats, Ints, Mask, Texts, any_of
 
 # Columns that softgauge adds to a table start with a tilde, apart from any plant's names.
 REPAIRED = "~repaired"  # what was filled in on this row, or ""
@@ -20,15 +20,24 @@ def nanoseconds(times: pd.Series) -> Ints:
     return np.asarray(times.dt.as_unit("ns").astype("int64"))
 
 
+def table_columns(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Text gets its type even where it is all blank."""
+    return {name: pd.array(own, dtype="str") if own.dtype == object else own for name, own in arrays.items()}
+
+
 class RunIndex:
     """Index arithmetic over interleaved runs, so that no window crosses a gap, a radar or a wagon."""
 
     def __init__(self, run: Ints) -> None:
         self.run = run
+        if len(run) and not any_of(run != run[0]):
+            self._by_run = self._rank = np.arange(len(run))
+            self.position: Ints = self._rank.copy()  # earlier rows in the run
+            return
         self._by_run = np.argsort(run, kind="stable")
         self._rank = np.empty_like(self._by_run)
         self._rank[self._by_run] = np.arange(len(run))
-        self.position: Ints = self._rank - np.searchsorted(run[self._by_run], run)  # earlier rows in the run
+        self.position = self._rank - np.searchsorted(run[self._by_run], run)
 
     def back(self, rows: Ints, lags: Ints) -> Ints:
         """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
@@ -45,7 +54,7 @@ class RunIndex:
 
 
 class Rows:
-    """A table of usable rows. Trials share one, so what they derive from it is worked out once.
+    """A table of rows. Trials share one, so what they derive from it is worked out once.
 
     A model should predict through the methods here, not from `table`, which a stream would have to build for it.
     """
@@ -64,19 +73,34 @@ class Rows:
 
     @cached_property
     def history(self) -> RunIndex:
-        return RunIndex(self.table[RUN].to_numpy())
+        return RunIndex(self.values(RUN))
 
     def has(self, name: str) -> bool:
         return name in self.table
 
+    def values(self, name: str) -> np.ndarray:
+        """A column in its own type, and `time` in nanoseconds. It may not be changed."""
+        return self.time if name == "time" else self.table[name].to_numpy()
+
     def column(self, name: str) -> Floats:
         return self.table[name].to_numpy(dtype=np.float64)
 
-    def matrix(self, names: Sequence[str], dtype: type = np.float64) -> Floats:
+    def matrix(self, names: Sequence[str], dtype: Any = np.float64) -> Floats:
         return self.table[list(names)].to_numpy(dtype=dtype)
 
     def text(self, name: str) -> Texts:
         return np.array(self.table[name].to_numpy(dtype=object))
+
+    def assign(self, **columns: np.ndarray) -> Rows:
+        """New rows, with these columns replaced or added. They are given as `values` returns them."""
+        given = table_columns(columns)
+        if "time" in given:
+            given["time"] = pd.to_datetime(given["time"], utc=True).as_unit("us")
+        replaced = self.table.assign(**{name: given.pop(name) for name in columns if self.has(name)})
+        return Rows(pd.concat([replaced, pd.DataFrame(given)], axis=1) if given else replaced)
+
+    def take(self, kept: Ints | Mask) -> Rows:
+        return Rows(self.table.iloc[kept])
 
     def per_row(self, key: Hashable, needed: Ints, compute: Callable[[Ints], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Arrays with a row for each of these rows, filled at least where `needed`. No row is computed twice."""

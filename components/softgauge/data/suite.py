@@ -7,8 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from softgauge.core.arrays import Floats, Mask
 from softgauge.core.rules import Rule
 from softgauge.core.stored import Stored
 from softgauge.errors import Refused
@@ -74,17 +76,20 @@ class Limit(Stored):
 
         return edge("min", math.inf), edge("max", -math.inf)
 
-    def broken_by(self, values: pd.Series) -> pd.Series:
-        """As in GX, a blank breaks no limit."""
+    def broken_by(self, values: np.ndarray | pd.Series) -> Mask:
+        """As in GX, a blank breaks no limit. Times may be in nanoseconds."""
+        if self.bounds:
+            return outside(np.asarray(values), *self.bounds)
+        cells = pd.Series(pd.to_datetime(values, utc=True) if self.column == "time" else values)
         if self.type == _REGEX:
-            return values.notna() & ~values.astype("str").str.contains(self.kwargs["regex"])
+            return np.asarray(cells.notna() & ~cells.astype("str").str.contains(self.kwargs["regex"]))
         if self.type == _IN_SET:
-            return values.notna() & ~values.isin(self.kwargs["value_set"])
-        broken = pd.Series(False, index=values.index)
-        if (low := self.kwargs.get("min_value")) is not None:
-            broken |= values <= low if self.kwargs.get("strict_min") else values < low
-        if (high := self.kwargs.get("max_value")) is not None:
-            broken |= values >= high if self.kwargs.get("strict_max") else values > high
+            return np.asarray(cells.notna() & ~cells.isin(self.kwargs["value_set"]))
+        broken = np.zeros(len(cells), dtype=bool)
+        if (first := self.kwargs.get("min_value")) is not None:
+            broken |= np.asarray(cells <= first if self.kwargs.get("strict_min") else cells < first)
+        if (last := self.kwargs.get("max_value")) is not None:
+            broken |= np.asarray(cells >= last if self.kwargs.get("strict_max") else cells > last)
         return broken
 
     def complaint(self) -> str:
@@ -95,6 +100,10 @@ class Limit(Stored):
         low, high = self.kwargs.get("min_value"), self.kwargs.get("max_value")
         bounds = f"below {low}" if high is None else f"above {high}" if low is None else f"outside {low} to {high}"
         return f"{self.column} is {bounds}"
+
+
+def outside(values: Floats, low: Floats | float, high: Floats | float) -> Mask:
+    return (values < low) | (values > high)
 
 
 def bounds_of(limits: Sequence[Limit]) -> dict[str, tuple[float, float]]:

@@ -16,7 +16,8 @@ from softgauge.core.rules import USABLE, Rule
 from softgauge.core.sensor import Kind
 from softgauge.core.settings import Settings
 from softgauge.data import data_docs
-from softgauge.data.screening import Screened, screen
+from softgauge.data.screened import Screened
+from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, Suite, is_critical, is_limit, limits_of
 from softgauge.errors import Refused, suggest
 

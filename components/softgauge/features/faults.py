@@ -1,79 +1,88 @@
 """Readings that pass every range rule and are wrong all the same. Each is judged against its own sensor's past."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
-from softgauge.core.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints, Mask, any_of
 
 RECENT = 100  # readings that show how a sensor behaves
 FEWEST = 20
 LIVELY_SHARE = 0.8  # of steps on which it changed. A set-point changes on few
 SPIKE_STEPS = 20  # times the mean step
+SPAN = 10 * RECENT  # rows that show the range of a sensor
 
 
-def frozen(table: pd.DataFrame, after: int, never_still: Collection[str], two_sided: bool) -> pd.DataFrame:
-    """Where a lively sensor has repeated one value `after` times. With hindsight, from the first repeat on."""
-    found = {}
-    for name, column in table.items():
-        readings = column.dropna()
-        moved = readings.ne(readings.shift()).to_numpy()
-        starts = np.flatnonzero(moved)
-        stretch, lengths = np.cumsum(moved) - 1, np.diff(starts, append=len(moved))
-        if not len(lengths) or lengths.max() < after:
+def frozen(readings: Floats, first: int, after: int, never_still: Mask, two_sided: bool) -> Mask:
+    """For the rows from `first` on, where a lively sensor has repeated one value `after` times.
+
+    With hindsight, from the first repeat on.
+    """
+    found, latest = np.zeros((len(readings) - first, readings.shape[1]), bool), readings[max(first - after + 1, 0) :]
+    # Most sensors are cleared at a glance: they have hardly repeated themselves of late, or have hardly ever moved.
+    moves_of_late = np.abs(latest[1:] - latest[:-1]) > 0
+    if moves_of_late.size - np.count_nonzero(moves_of_late) < after - 1:
+        return found
+    resting = np.flatnonzero(moves_of_late.sum(axis=0) <= len(latest) - after)
+    own = readings.T[resting]
+    resting = resting[never_still[resting] | ((own[:, 1:] != own[:, :-1]).sum(axis=1) >= LIVELY_SHARE * FEWEST - 1)]
+    for place in resting.tolist():
+        if not len(rows := np.flatnonzero(~np.isnan(readings[:, place]))):
             continue
-        was_lively = pd.Series(moved).rolling(RECENT, min_periods=FEWEST).mean().to_numpy()[starts] >= LIVELY_SHARE
-        repeats = lengths[stretch] * ~moved if two_sided else np.arange(len(moved)) - starts[stretch] + 1
-        found[name] = pd.Series(
-            (was_lively[stretch] | (name in never_still)) & (repeats >= after), index=readings.index
-        )
-    return pd.DataFrame(
-        {name: flags.reindex(table.index, fill_value=False) for name, flags in found.items()}, index=table.index
-    )
+        values = readings[rows, place]
+        moved = np.concatenate([[True], values[1:] != values[:-1]])
+        starts, stretch = np.flatnonzero(moved), moved.cumsum() - 1
+        # Of the RECENT readings up to the start of each stretch, those that moved each began a stretch.
+        moves = np.arange(1, len(starts) + 1) - starts.searchsorted(starts - RECENT, side="right")
+        was_lively = (starts >= FEWEST - 1) & (moves / np.minimum(starts + 1, RECENT) >= LIVELY_SHARE)
+        repeats = np.bincount(stretch)[stretch] * ~moved if two_sided else np.arange(len(rows)) - starts[stretch] + 1
+        rows = rows[(was_lively[stretch] | never_still[place]) & (repeats >= after)]
+        found[rows[rows >= first] - first, place] = True
+    return found
 
 
-def spiking(table: pd.DataFrame, run: np.ndarray, impossible_steps: Mapping[str, float]) -> pd.DataFrame:
-    """The first reading of a wild jump. If the next stays there it is believed, so a real step loses one reading."""
-    step = table.groupby(run).diff().abs()
-    recent = step.rolling(RECENT, min_periods=FEWEST)
-    lively = (step > 0).astype(float).where(step.notna()).rolling(
-        RECENT, min_periods=FEWEST
-    ).mean().shift() >= LIVELY_SHARE
-    jump = lively & (step > SPIKE_STEPS * recent.mean().shift())
-    for name, impossible in impossible_steps.items():
-        jump[name] &= step[name] >= impossible
-    # A valve or a load may really jump, so it must also land as far outside its recent range as that range is wide.
-    free = [name for name in table.columns if name not in impossible_steps and jump[name].any()]
-    span = table[free].rolling(10 * RECENT, min_periods=1)
-    low, high = span.min().shift(), span.max().shift()
-    jump[free] &= (table[free] > 2 * high - low) | (table[free] < 2 * low - high)
-    return jump & ~jump.shift(fill_value=False)
+def spiking(readings: Floats, first: int, runs: Callable[[], Ints], impossible_steps: Floats) -> Mask:
+    """For the rows from `first` on, the first reading of a wild jump.
+
+    If the next stays there it is believed, so a real step loses one reading. An impossible step is NaN where unknown.
+    """
+    found, latest = np.zeros((len(readings) - first, readings.shape[1]), bool), readings[max(first - FEWEST, 0) :]
+    if len(latest) <= FEWEST:
+        return found
+    if len(latest) <= SPAN:  # what is not far from these few rows is not far from more of them either
+        low, high = np.fmin.accumulate(latest)[FEWEST - 1 : -1], np.fmax.accumulate(latest)[FEWEST - 1 : -1]
+        step = np.abs(latest[FEWEST:] - latest[FEWEST - 1 : -1])
+        if not any_of(far := _goes_far(latest[FEWEST:], step, low, high, impossible_steps)):
+            return found
+        doubted = np.flatnonzero(far.any(axis=0))
+    else:
+        doubted = np.arange(readings.shape[1])
+    table = pd.DataFrame(readings[:, doubted])
+    steps = table.groupby(runs()).diff().abs()
+    moved = (steps > 0).astype(float).where(steps.notna())
+    mean_step, lively = (each.rolling(RECENT, min_periods=FEWEST).mean().shift() for each in (steps, moved))
+    jump = ((lively >= LIVELY_SHARE) & (steps > SPIKE_STEPS * mean_step)).to_numpy()
+    jumps = jump.any(axis=0)
+    span, doubted = table.loc[:, jumps].rolling(SPAN, min_periods=1), doubted[jumps]
+    low, high = span.min().shift().to_numpy(), span.max().shift().to_numpy()
+    far = _goes_far(readings[:, doubted], steps.to_numpy()[:, jumps], low, high, impossible_steps[doubted])
+    jump = jump[:, jumps] & far
+    jump[1:] &= ~jump[:-1]
+    found[:, doubted] = jump[first:]
+    return found
 
 
-def may_be_faulty(readings: Floats, new: int, after: int, impossible_steps: Floats) -> bool:
-    """False only where `frozen` and `spiking` could name none of the last `new` rows, after sound and unbroken ones."""
-    step = np.abs(readings[1:] - readings[:-1])
-    if np.isnan(step).any():
-        return True
-    if not step[-new:].all() and len(readings) >= after:
-        changes = np.concatenate([np.zeros_like(step[:1]), np.cumsum(step > 0, axis=0)])
-        still = changes[after - 1 :] == changes[: len(changes) - after + 1]
-        # One that was still already, and was not named, is a set-point.
-        if (still & ~np.concatenate([np.zeros_like(still[:1]), still[:-1]]))[-new:].any():
-            return True
-    judged = min(new, len(step) - FEWEST)
-    if judged <= 0:
-        return False
-    low, high = (extreme.accumulate(readings[:-1])[-judged:] for extreme in (np.minimum, np.maximum))
-    outside = np.abs(2 * readings[-judged:] - high - low) > 2.999 * (high - low)
-    return bool(np.where(impossible_steps > 0, step[-judged:] >= impossible_steps, outside).any())
+def _goes_far(readings: Floats, steps: Floats, low: Floats, high: Floats, impossible_steps: Floats) -> Mask:
+    """A valve or a load may really jump, so it must land as far outside its recent range as that range is wide."""
+    outside = (readings > high + high - low) | (readings < low + low - high)
+    return np.where(np.isnan(impossible_steps), outside, steps >= impossible_steps)
 
 
 def bearing_on(readings: pd.DataFrame, period: Ints, judged: int, after: int) -> Ints:
     """The rows that decide about the last `judged` periods and later ones. `period` numbers each row's, from 0."""
     oldest = period[-1] - judged - RECENT
-    kept = period >= oldest - 10 * RECENT
+    kept = period >= oldest - SPAN
     # However long a sensor has been frozen or dead, what it did before that still counts.
     earlier = readings[period < oldest].ffill()
     changed = (earlier.ne(earlier.shift()) & earlier.notna()).to_numpy()

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field
 
-from softgauge.core.arrays import Floats, Ints, Mask
+from softgauge.core.arrays import Floats, Ints, Mask, any_of
 from softgauge.core.rows import Rows, RunIndex
 from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, UNUSABLE_RANGES, Estimate, Model, Training
 from softgauge.core.stored import Stored
@@ -54,6 +54,12 @@ class Series(Stored):
     def _ranges(self) -> Floats:
         return np.reshape(list(self.seen.values()), (-1, 2)).T
 
+    @cached_property
+    def _near(self) -> tuple[Floats, Floats]:
+        """Bounds that are well short of doubtful, and quick to test."""
+        low, high = self._ranges
+        return low - 0.9 * DOUBTFUL_RANGES * (high - low), high + 0.9 * DOUBTFUL_RANGES * (high - low)
+
     def read(self, rows: Rows) -> tuple[Floats, RunIndex]:
         """(rows, series), and a history that also restarts wherever one of the series is blank."""
 
@@ -61,8 +67,9 @@ class Series(Stored):
             if self.usual is None:
                 values = rows.matrix(self.names)
             else:
-                values = np.column_stack([np.full(len(rows), self.usual), rows.matrix(self.names[1:])])
-            if not np.isnan(values.sum()):
+                values = np.empty((len(rows), len(self.names)))
+                values[:, 0], values[:, 1:] = self.usual, rows.matrix(self.names[1:])
+            if not any_of(np.isnan(values)):
                 return np.ascontiguousarray(values), rows.history
             blank = np.isnan(values).any(axis=1)
             restarts = (rows.history.position == 0) | blank | np.roll(blank, 1)
@@ -95,6 +102,8 @@ class Series(Stored):
 
         def compute() -> dict[str, Floats]:
             (low, high), readings = self._ranges, rows.matrix(list(self.seen))
+            if np.count_nonzero((readings >= self._near[0]) & (readings <= self._near[1])) == readings.size:
+                return {}
             beyond = np.maximum(low - readings, readings - high) / (high - low)
             ever = ~(beyond <= DOUBTFUL_RANGES).all(axis=0)
             return {list(self.seen)[place]: beyond[:, place].copy() for place in np.flatnonzero(ever)}

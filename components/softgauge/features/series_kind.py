@@ -1,7 +1,7 @@
 """The base of every kind whose rows are periods."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, model_validator
 
-from softgauge.core.arrays import Floats, Ints
+from softgauge.core.arrays import Floats, Ints, Mask, any_of
 from softgauge.core.rows import RUN, SET_ASIDE, Rows, nanoseconds
 from softgauge.core.sensor import ANY_COLUMNS, STUCK_ROWS, Choice, Export, Kind, Range, Schema, Sections, Space
 from softgauge.core.settings import Duration, Settings, duration
@@ -72,6 +72,10 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
     def _offset(self) -> pd.Timedelta:
         return duration(self.settings.offset or "0s")
 
+    @cached_property
+    def _offset_ns(self) -> int:
+        return self._offset.value
+
     def align(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
         ends = self.stamps(table["time"])
@@ -97,22 +101,32 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             return super().wild(table)
         return wild(table[self.schema.readings(table)], period, self.impossible_steps)
 
-    def stamps(self, times: pd.Series) -> pd.Series:
-        return pd.Series((times - self._offset).dt.ceil(self.period) + self._offset)
+    def period_ends(self, times: Ints) -> Ints:
+        return times + (self._offset_ns - times) % self.period_ns
 
     def examples_in(self, table: pd.DataFrame) -> int:
         return int(self.stamps(table.dropna(subset=list(self.schema.labels))["time"]).nunique())
 
-    def faults(self, table: pd.DataFrame, *, two_sided: bool) -> dict[str, pd.DataFrame]:
-        readings = table[self.schema.readings(table)]
+    def faults(self, rows: Rows, readings: Sequence[str], first: int, *, two_sided: bool) -> dict[str, pd.DataFrame]:
+        values, (never_still, impossible_steps) = rows.matrix(readings), self._physics(tuple(readings))
+        frozen = faults.frozen(values, first, self.settings.frozen_after, never_still, two_sided)
+        spiking = faults.spiking(values, first, lambda: self.run_numbers(rows), impossible_steps)
+        if not (any_of(frozen) or any_of(spiking)):
+            return {}
         return {
-            "frozen": faults.frozen(readings, self.settings.frozen_after, self.never_still, two_sided),
-            "spiking": faults.spiking(readings, self.runs(table), self.impossible_steps),
+            fault: pd.DataFrame(cells, range(first, len(rows)), list(readings))
+            for fault, cells in (("frozen", frozen), ("spiking", spiking))
         }
+
+    @cached_property
+    def _physics(self) -> Callable[[tuple[str, ...]], tuple[Mask, Floats]]:
+        steps = self.impossible_steps
+        return cache(lambda names: (np.isin(names, self.never_still), np.array([steps.get(n, np.nan) for n in names])))
 
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
         names = self.schema.readings(table)
-        frozen, spiking = (suspect[fault].reindex(columns=names, fill_value=False) for fault in ("frozen", "spiking"))
+        sound = pd.DataFrame(False, table.index, names)
+        frozen, spiking = (suspect.get(fault, sound)[names] for fault in ("frozen", "spiking"))
         measured, held = table.copy(), table.copy()
         measured[names] = table[names].mask(frozen | spiking)
         held[names] = table[names].mask((frozen & np.isin(names, self.never_still)) | spiking)
@@ -121,8 +135,13 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             held[names] = held[names].groupby(stretch).ffill(limit=self.settings.hold)
         return self.complete(measured, held)
 
-    def runs(self, table: pd.DataFrame) -> Ints:
-        return np.cumsum((table["time"].diff() != self.period).to_numpy())
+    def run_numbers(self, rows: Rows, recent: Rows | None = None) -> Ints:
+        starts = np.empty(len(rows), np.int64)
+        starts[1:] = rows.time[1:] - rows.time[:-1] != self.period_ns
+        starts[:1] = 1
+        if recent and rows:
+            starts[0] = int(recent.values(RUN)[-1]) + (int(rows.time[0] - recent.time[-1]) != self.period_ns)
+        return np.add.accumulate(starts)
 
     def warnings(self, rows: Rows) -> list[str]:
         runs = int((rows.history.position == 0).sum())
@@ -132,35 +151,13 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             f"Gaps break the rows into {runs:,} short stretches. If stamps are irregular, see `bridge` and `offset`."
         ]
 
-    def derive(self, rows: Rows) -> dict[str, Floats]:
-        """What `complete` adds to rows in which nothing was held."""
-        return {}
-
-    @cached_property
-    def settling_rows(self) -> int:
-        return max(self.settings.frozen_after, faults.FEWEST) + 1
-
     @property
     def memory(self) -> tuple[int, int]:
-        return 1, max(self.settings.window + 1 + STUCK_ROWS, self.settling_rows)
+        return 1, max(self.settings.window + STUCK_ROWS, self.settings.frozen_after, faults.FEWEST) + 1
 
     def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
         readings, period = table[self.schema.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
         return faults.bearing_on(readings, period, self.memory[1] + self.settings.hold, self.settings.frozen_after)
-
-    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
-        first = recent.time[-1] + self.period_ns if len(recent) else new.time[0]
-        on_time = new.time.tolist() == list(range(first, first + len(new) * self.period_ns, self.period_ns))
-        if not on_time or (first - self._offset.value) % self.period_ns:
-            return None
-        both = np.concatenate([recent.matrix(readings)[-self.settling_rows :], new.matrix(readings)])
-        if faults.may_be_faulty(both, len(new), self.settings.frozen_after, self._steps(readings)):
-            return None
-        return {RUN: np.full(len(new), recent.history.run[-1] if len(recent) else 0), **self.derive(new)}
-
-    @cached_property
-    def _steps(self) -> Callable[[tuple[str, ...]], Floats]:
-        return cache(lambda names: np.array([self.impossible_steps.get(name, 0.0) for name in names]))
 
     def offered_inputs(self, rows: Rows) -> list[str]:
         """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""

@@ -10,11 +10,12 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
-from softgauge.core.arrays import Ints, Texts
+from softgauge.core.arrays import Ints, Texts, any_of
 from softgauge.core.sensor import Kind
 from softgauge.core.settings import Settings
 from softgauge.io.readers.times import utc_times
 
+FEW_ROWS = 16
 _TEXT = pd.StringDtype(na_value=np.nan)
 
 
@@ -28,7 +29,6 @@ class Answers:
     reasons: Texts
     extras: Mapping[str, np.ndarray]
     version: int | None
-    as_given: bool = False  # one for each row that was given, in that order and at that time
 
     @classmethod
     def blank(
@@ -48,7 +48,8 @@ class Answers:
 
     def _numbers(self) -> tuple[list[str], np.ndarray]:
         names = [name + suffix for name in ("prediction", "lower", "upper") for suffix in self.suffixes]
-        return names, np.concatenate([self.values.T, (self.values - self.halves).T, (self.values + self.halves).T])
+        values, halves = self.values.T, self.halves.T
+        return names, np.concatenate([values, values - halves, values + halves])
 
     def frame(self) -> pd.DataFrame:
         """From ready blocks: the usual constructor inspects every column, and takes longer than the model."""
@@ -57,22 +58,21 @@ class Answers:
         before = {"time": utc_times(self.time), **self.keys}
         after = {"status": self.status, "model_version": versions, **self.extras, "reason": self.reasons}
         header = _header((*before, *names, *after))
-        places = [*range(len(before)), *range(len(before) + len(names), len(header))]
-        blocks = [
-            (_block(column), np.array([place])) for place, column in zip(places, (before | after).values(), strict=True)
-        ]
-        blocks.append((numbers, np.arange(len(names)) + len(before)))
+        places, columns = np.arange(len(header)), (before | after).values()
+        own = [*range(len(before)), *range(len(before) + len(names), len(header))]
+        blocks = [(_block(column), places[at : at + 1]) for at, column in zip(own, columns, strict=True)]
+        blocks.append((numbers, places[len(before) :][: len(names)]))
         frame: pd.DataFrame = create_dataframe_from_blocks(blocks, pd.RangeIndex(count), header.view())
         return frame
 
     def records(self) -> list[dict[str, Any]]:
         """For JSON: ISO times, and None for no number."""
         names, numbers = self._numbers()
-        times = self.time.astype("datetime64[ns]")
+        times, fractions = self.time.view("M8[ns]").astype("M8[us]").tolist(), any_of(self.time % 10**9)
         columns: dict[str, Any] = {
-            "time": np.datetime_as_string(times, "us" if (self.time % 10**9).any() else "s", "UTC").tolist(),
+            "time": [time.isoformat(timespec="microseconds" if fractions else "seconds") + "Z" for time in times],
             **{name: values.tolist() for name, values in self.keys.items()},
-            **dict(zip(names, map(_without_nan, numbers), strict=True)),
+            **dict(zip(names, _without_nan(numbers), strict=True)),
             "status": self.status,
             "model_version": [self.version] * len(times),
             **{name: _without_nan(values) for name, values in self.extras.items()},
@@ -104,10 +104,18 @@ def _block(column: Any) -> Any:
     if isinstance(column, pd.api.extensions.ExtensionArray):
         return column
     if isinstance(column, list) or column.dtype == object:
-        return pd.arrays.ArrowStringArray(pa.array(column, pa.large_string()), dtype=_TEXT)  # type: ignore[call-arg]
+        return _few_texts(tuple(column)).copy() if len(column) <= FEW_ROWS else _texts(column)
     return column[None]
 
 
-def _without_nan(values: np.ndarray) -> list[float | None]:
-    found: list[float | None] = np.where(np.isnan(values), None, values).tolist()  # type: ignore[call-overload]
+def _texts(cells: Any) -> Any:
+    return pd.arrays.ArrowStringArray(pa.array(cells, pa.large_string()), dtype=_TEXT)  # type: ignore[call-arg]
+
+
+# Step after step has the same status and reason. Arrow's memory is never written to, so copies may share it.
+_few_texts = lru_cache(256)(_texts)
+
+
+def _without_nan(values: np.ndarray) -> list[Any]:
+    found: list[Any] = (np.where(blank, None, values) if any_of(blank := np.isnan(values)) else values).tolist()  # type: ignore[call-overload]
     return found

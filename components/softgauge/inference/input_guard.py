@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from softgauge.core.arrays import Floats, Ints, Mask, in_parts
+from softgauge.core.arrays import Floats, Ints, Mask, any_of, in_parts
 from softgauge.core.rows import REPAIRED, Rows
 from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, STUCK_ROWS, Estimate, Kind
 from softgauge.core.settings import Settings
@@ -49,7 +49,7 @@ class InputGuard:
         if not (count := len(self.envelope.names)):
             return estimate
         (findings,) = rows.per_row(self, np.arange(len(rows)), lambda new: [self._findings(rows, new)])
-        if not findings.any():
+        if not any_of(findings):
             return estimate
         found = findings[asked]
         if (lasting := np.where(findings >= STUCK * count, findings, SOUND)).any():
@@ -75,7 +75,7 @@ class InputGuard:
         residuals, t2 = envelope.correlation(now) if envelope.correlation else (np.zeros(now.shape), np.zeros(len(now)))
         odd = (now <= envelope.floor) | (now >= envelope.ceiling) | (self._never_zero & (now == 0))
         misfit = residuals > ODD_RESIDUAL
-        if not ((odd | misfit).any() or (t2 > 1).any()):
+        if not (any_of(odd | misfit) or any_of(t2 > 1)):
             return np.zeros(len(new), dtype=np.int64)
 
         # One wrong input raises its neighbours' residuals too, but none as far as its own.

@@ -1,6 +1,5 @@
 """The one way to score: the contest, the command line, Python, HTTP and MLflow all come through here."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,23 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from softgauge.core.rows import STOPPED
 from softgauge.core.sensor import Schema
-from softgauge.data.partitions import merge
+from softgauge.data.array_rows import Columns
+from softgauge.data.limit_checks import LimitChecks
+from softgauge.data.screening import Screener
 from softgauge.errors import Refused
 from softgauge.inference.answers import Answers, SetAside
 from softgauge.inference.bundle import Bundle
-from softgauge.inference.fast_path import FastPath
 from softgauge.inference.late_labels import LateLabels
+from softgauge.inference.plain_rows import Records
+from softgauge.inference.step_reader import Step, StepReader, inputs
 from softgauge.inference.stream import Stream
-from softgauge.io.readers.names import Names
-from softgauge.io.readers.reading import Reader
+from softgauge.inference.stream_buffer import StreamBuffer
 
 # A table, a list of rows, or one row.
 Given = pd.DataFrame | Sequence[Mapping[str, Any]] | Mapping[str, Any] | pd.Series
-Records = Sequence[Mapping[str, Any]]
 
-MOST_OTHER_KEYS = 50  # that the model does not read. Some may be a long layout's, or a quality code
 # Rows that the reader drops at no loss: a copy, another sensor's tag, a historian's marker.
 _NO_LOSS = ("repeats an earlier row", "its tag is not", "marks a stop")
 
@@ -69,12 +67,13 @@ class Predictor:
         return output if since is None else output[output["time"] >= since].reset_index(drop=True)
 
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
-        return table.reindex(columns=[*self.schema.known, *[STOPPED] * (STOPPED in table)])
+        return inputs(table, self.schema)
 
     def stream(self, late_labels: LateLabels | None = None) -> Stream:
         """A stream with no rows yet, which carries on from `late_labels`."""
         late_labels = late_labels or self.late_labels()
-        return Stream(self.bundle, self.version, self.schema, self._fast_path, late_labels, self.excluded)
+        buffer = StreamBuffer(self.bundle.kind, self.schema, self._columns, self._screener)
+        return Stream(self.bundle, self.version, self.schema, buffer, late_labels, self._label_limits, self.excluded)
 
     def late_labels(self) -> LateLabels | None:
         """What a new stream starts from."""
@@ -82,38 +81,15 @@ class Predictor:
 
     def answers(self, rows: Given, stream: Stream | None = None, alone: bool = False) -> list[Answers | SetAside]:
         """Without a stream, or with a new one and `alone`, the rows stand by themselves."""
-        given, alone, stream = _table_or_records(rows), alone or stream is None, stream or self.stream()
-        if len(given) and not (len(given.columns) if isinstance(given, pd.DataFrame) else all(given)):
-            raise Refused("A row has no cells.")
-        if (answers := stream.usual_step(given)) is not None:
-            return [answers]
-        reader = Reader(self.schema, self.bundle.kind.settings.source, allow_partial=not alone)
-        pieces = self.read(given, reader)
-        table = self.inputs(merge(pieces, self.schema))
-        set_aside = reader.account.lines_set_aside()
-        if table.empty and len(set_aside):
-            raise Refused(f"No row can be scored: {set_aside['reason'].iloc[0]}.")
-        only_labels = {*self.schema.row_name, *self.schema.labels, *self.schema.text}
-        if not alone and all(only_labels.issuperset(piece.columns) for piece in pieces):
-            stream.note_labels(table)
-            return [stream.unscored(table), *self.unread(set_aside)]
-        return [*stream.step(table, final=alone), *self.unread(set_aside)]
+        alone = alone or stream is None
+        return self.answer(self.reader.read(_table_or_records(rows), partial=not alone), stream or self.stream(), alone)
 
-    def read(self, given: pd.DataFrame | Records, reader: Reader) -> list[pd.DataFrame]:
-        frame = given if isinstance(given, pd.DataFrame) else self._tabulated(given)
-        return list(reader.frame(frame)) if len(given) else []
-
-    def _tabulated(self, rows: Records) -> pd.DataFrame:
-        """If each row had a key of its own, a column for every key would take quadratic time."""
-        counts = Counter(key for row in rows for key in row)
-        if len(counts) * len(rows) <= 2 * counts.total():
-            return pd.DataFrame(rows)
-        names = Names(self.schema.known, self.bundle.kind.settings.source.columns)
-        unwanted = set([key for key, _ in counts.most_common() if not names.knows(str(key))][MOST_OTHER_KEYS:])
-        kept = [key for key in counts if key not in unwanted]
-        if len(kept) > 2 * len(self.schema.known) + 2 * MOST_OTHER_KEYS:
-            raise Refused("The rows spell the sensor's columns in too many ways.")
-        return pd.DataFrame(rows, columns=kept)
+    def answer(self, step: Step, stream: Stream, alone: bool = False) -> list[Answers | SetAside]:
+        unread = [] if step.set_aside is None else self.unread(step.set_aside)
+        if step.only_labels and not alone:
+            stream.note_labels(step.rows)
+            return [stream.unscored(step.rows), *unread]
+        return [*stream.step(step.rows, final=alone), *unread]
 
     def unread(self, set_aside: pd.DataFrame) -> list[SetAside]:
         lines = sorted(zip(set_aside["line"], set_aside["reason"], strict=True))
@@ -125,8 +101,20 @@ class Predictor:
         return [SetAside(Answers.blank(self.bundle.kind, zeros, keys, reasons, self.version))]
 
     @cached_property
-    def _fast_path(self) -> FastPath:
-        return FastPath(self.bundle.kind, self.schema, self.bundle.limits)
+    def reader(self) -> StepReader:
+        return StepReader(self.schema, self.bundle.kind.settings.source, self._columns)
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.schema, self.bundle.kind.derived_columns)
+
+    @cached_property
+    def _screener(self) -> Screener:
+        return Screener(self.bundle.kind, self.bundle.limits, self.schema.known)
+
+    @cached_property
+    def _label_limits(self) -> LimitChecks:
+        return LimitChecks([limit for limit in self.bundle.limits if limit.column in self.schema.labels])
 
 
 def _table_or_records(rows: Given) -> pd.DataFrame | Records:

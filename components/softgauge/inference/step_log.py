@@ -9,7 +9,6 @@ A line is one row, with its time in nanoseconds.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from functools import cache
 from itertools import chain, filterfalse, islice
 from pathlib import Path
@@ -20,16 +19,16 @@ import pandas as pd
 from filelock import FileLock
 from pydantic_core import from_json, to_json
 
-from softgauge.core.rows import STOPPED, nanoseconds
-from softgauge.core.sensor import Schema
+from softgauge.core.rows import STOPPED
+from softgauge.core.sensor import Kind, Schema
+from softgauge.core.settings import Settings
 from softgauge.data.partitions import merge
-from softgauge.errors import Refused
 from softgauge.inference.answers import Answers, SetAside
-from softgauge.inference.predictor import Predictor, Records
+from softgauge.inference.predictor import Predictor
+from softgauge.inference.step_reader import Step
 from softgauge.inference.stream import LATE
 from softgauge.inference.stream_buffer import start_of_future
 from softgauge.io.readers.names import Names
-from softgauge.io.readers.reading import Reader
 from softgauge.io.readers.times import utc_times
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
@@ -46,24 +45,21 @@ class StepLog:
         self.labels_file = self._folder / "labels.jsonl"
         self._waiting_file = self._folder / "waiting.jsonl"
         self._rows_file: Path | None = None
-        self._translated: tuple[tuple[object, ...], list[str]] = (), []
 
-    def append(self, predictor: Predictor, rows: Records, answered: Sequence[Answers | SetAside]) -> None:
+    def append(self, predictor: Predictor, step: Step, answered: Sequence[Answers | SetAside]) -> None:
         """Columns that this model does not read are kept too: the next one may."""
-        schema, labels = predictor.schema, predictor.bundle.kind.schema.labels
-        scored = [part for part in answered if isinstance(part, Answers) and len(part.time) and part.reasons[0] != LATE]
-        if scored and scored[0].as_given:
-            kept = read = self._renamed(predictor, rows, scored[0])
-        else:
-            read, kept = _reread(predictor, rows, scored)
+        kind, schema, read = predictor.bundle.kind, predictor.schema, step.records()
         if schema.labels:
             label = schema.labels[0]
             names = [*schema.row_name, label]
             if known := [{name: row[name] for name in names} for row in read if pd.notna(row.get(label))]:
                 with self._labels_lock():
                     _append(self.labels_file, known)
-        if kept:
-            self._append_rows([row | dict.fromkeys(labels) for row in kept])
+        scored = [part for part in answered if isinstance(part, Answers) and len(part.time) and part.reasons[0] != LATE]
+        if len(scored) < len(answered) or len(read) > len(step.rows):
+            read = _among(scored, read, kind)
+        if read:
+            self._append_rows([row | dict.fromkeys(kind.schema.labels) for row in read])
 
     def rows(self, schema: Schema, most: int) -> pd.DataFrame:
         lines = chain.from_iterable(map(reversed, map(_lines, reversed(self._rows_files()))))
@@ -99,15 +95,6 @@ class StepLog:
         for file in self._rows_files():
             file.unlink()
 
-    def _renamed(self, predictor: Predictor, rows: Records, answers: Answers) -> list[Row]:
-        if self._translated[0] != (key := (predictor, *rows[0])):
-            names = Names(predictor.schema.known, predictor.bundle.kind.settings.source.columns)
-            self._translated = key, names.translate(list(rows[0]))
-        return [
-            dict(zip(self._translated[1], row.values(), strict=True), time=time)
-            for row, time in zip(rows, answers.time.tolist(), strict=True)
-        ]
-
     def _append_rows(self, rows: list[Row]) -> None:
         self._rows_file = self._rows_file or next(reversed(self._rows_files()), self._folder / "rows-00000001.jsonl")
         if _append(self._rows_file, rows) > FILE_BYTES:
@@ -122,27 +109,20 @@ class StepLog:
         return FileLock(self._folder / "labels.lock")
 
 
-def _reread(predictor: Predictor, rows: Records, scored: Sequence[Answers]) -> tuple[list[Row], list[Row]]:
-    """All the rows, and those that were not late."""
-    kind, schema = predictor.bundle.kind, predictor.schema
-    try:
-        pieces = predictor.read(
-            rows, Reader(replace(schema, open_ended=True), kind.settings.source, allow_partial=True)
-        )
-    except Refused:  # for a column that this model does not read
-        pieces = predictor.read(rows, Reader(schema, kind.settings.source, allow_partial=True))
-    table = merge(pieces, schema)
-    names = {name for part in scored for name in zip(part.time, *part.keys.values(), strict=True)}
-    own = zip(nanoseconds(kind.stamps(table["time"])), *(table[key] for key in schema.keys), strict=True)
-    read: list[Row] = table.assign(time=nanoseconds(table["time"])).to_dict("records")  # type: ignore[assignment]
-    return read, [row for row, name in zip(read, own, strict=True) if name in names]
+def _among(answers: Sequence[Answers], rows: list[Row], kind: Kind[Settings]) -> list[Row]:
+    names = {name for part in answers for name in zip(part.time, *part.keys.values(), strict=True)}
+    ends = kind.period_ends(np.array([row["time"] for row in rows], np.int64))
+    return [row for row, end in zip(rows, ends, strict=True) if (end, *map(row.get, kind.schema.keys)) in names]
 
 
 def _append(file: Path, rows: Sequence[Mapping[str, Any]]) -> int:
     """Returns the file's size. Lines begin with the break, so that one cut short by a full disk spoils no other."""
-    if not file.parent.is_dir():
+    try:
+        opened = file.open("ab", buffering=0)
+    except FileNotFoundError:
         file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("ab", buffering=0) as opened:
+        opened = file.open("ab", buffering=0)
+    with opened:
         opened.write(b"".join(b"\n" + to_json(row, inf_nan_mode="null") for row in rows))
         return opened.tell()
 

@@ -1,75 +1,134 @@
-"""What a stream remembers of its rows: as they came, for screening, and as screened, for the model."""
+"""What a stream remembers of its rows, so that it can screen and score the next ones as if all had come at once."""
 
-import math
 import time as clock
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import pandas as pd
 
-from softgauge.core.arrays import Ints, Mask
-from softgauge.core.rows import REPAIRED, Rows, RunIndex
+from softgauge.core.arrays import Ints, Mask, any_of
+from softgauge.core.rows import Rows, RunIndex
 from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
+from softgauge.data.array_rows import Columns
 from softgauge.data.partitions import merge
-from softgauge.data.screening import Screened
-from softgauge.inference.fast_path import FastPath
-from softgauge.inference.live_rows import LiveRows
+from softgauge.data.screened import Screened
+from softgauge.data.screening import Past, Screener
 
-MOST_UNFILED = 1000  # rows that have taken the fast path, before they join the table
 MOST_MISDATED = 3  # rows
 FAR_AHEAD_NS, FAR_AHEAD_PERIODS = 3600 * 10**9, 10
 CLOCKS_DIFFER_NS = 86_400 * 10**9  # a wrong time zone does not make a row one from the future
 NEVER = (-(2**63), 0)
 
 
+class Remembered:
+    """Rows that grow at one end, and are cut back from time to time. Cutting at every step would cost too much."""
+
+    def __init__(self, columns: Columns, cut: Callable[[Rows], Rows], spare: int) -> None:
+        self.rows: Rows | None = None
+        self._columns, self._cut, self._spare, self._most = columns, cut, spare, float(spare)
+
+    def extend(self, new: Rows) -> Rows:
+        """Returns all the rows."""
+        arrays_of = self._columns.arrays_of
+        if not self.rows:
+            self.rows = new
+        elif new:
+            self.rows = arrays_of(self.rows).followed_by(arrays_of(new))
+        return self.rows
+
+    def trim(self, now: bool = False) -> None:
+        if self.rows and (now or len(self.rows) > self._most):
+            self.rows = self._cut(self.rows)
+            self._most = 1.25 * len(self.rows) + self._spare
+
+
 class StreamBuffer:
-    def __init__(self, kind: Kind[Settings], schema: Schema, fast_path: FastPath) -> None:
-        self._kind, self._schema, self._fast_path = kind, schema, fast_path
-        self.recent = fast_path.nothing()
+    def __init__(self, kind: Kind[Settings], schema: Schema, columns: Columns, screener: Screener) -> None:
+        self._kind, self._schema, self._screener = kind, schema, screener
+        self._given = Remembered(columns, self._given_rows_needed, 1000)  # as they came, to screen them again
+        self._aligned = Remembered(columns, self._screening_needs, 1000)  # by which faults are found and repaired
+        self._usable = Remembered(columns, self._model_needs, 16)
+        self._past: Past | None = None  # none while the screened rows do not match the given ones
         self.open_period: int | None = None  # the end of the last period, while more readings may belong to it
-        self._table: pd.DataFrame | None = None
-        self._unfiled: list[LiveRows] = []
-        self._unfiled_rows = self._trimmed_to = 0
-        self._calm_rows = math.inf
         # For each radar or loading, its last time and key. A series has only None.
         self._scored_until: dict[Hashable, tuple[int, int]] = {}
         self._forgotten_until = NEVER
-        self._newest = NEVER[0]
+        self._newest = self._last_end = NEVER[0]  # the newest reading, and the last aligned row
 
-    @property
-    def is_calm(self) -> bool:
-        """No repair or gap is recent enough to bear on the next row."""
-        return self._calm_rows >= self._kind.settling_rows
+    def late(self, new: Rows) -> Mask:
+        """Which rows come too late to be scored. Remembered rows whose times they show to be wrong are dropped."""
+        if self._newest > (future := start_of_future()) and (new.time <= future).any():
+            self._drop_future(future)  # but a simulated stream may run on in it
+        if any_of(late := self._scored(new)) and self._drop_misdated(new.take(late)):
+            return self._scored(new)
+        return late
 
-    def late(self, rows: Rows) -> Mask:
+    def screen(self, new: Rows, final: bool) -> tuple[Screened, Rows, Mask]:
+        """Some rows that end in the new ones; the usable rows, which end in theirs; and which have yet to be scored.
+
+        After a `final` step, nothing need be remembered.
+        """
+        given = self._given.rows
+        if not given and (final or not new):
+            screened = self._screener(new)
+            return screened, screened.rows(), np.ones(len(screened.aligned), dtype=bool)
+        if self.open_period is not None and new and new.time[0] > self.open_period:
+            self._scored_until[None] = self.open_period, 0
+        if again := given and not (self._past and self._follows(given, new)):
+            new = Rows(merge([given.table, new.table], self._schema))
+            self._given.rows = self._aligned.rows = self._usable.rows = self._past = None
+        self._past = self._past or Past(self._aligned.extend)
+        screened = self._screener(new, self._past)
+        usable = self._usable.extend(screened.rows(self._usable.rows))
+        unscored = ~self._scored(screened.aligned) if again else np.ones(len(screened.aligned), dtype=bool)
+        self._mark_scored(screened.aligned, int(new.time[-1]))
+        self._given.extend(new)
+        self._given.trim(now=bool(again))  # the next step may have to screen them all again too
+        return screened, usable, unscored
+
+    def trim(self) -> None:
+        """After the model has answered, so that what it worked out for the rows is kept with them."""
+        self._aligned.trim()
+        self._usable.trim()
+
+    def _follows(self, given: Rows, new: Rows) -> bool:
+        """Whether the new rows leave all that was made of the earlier ones as it is."""
+        if not new or self._kind.needs_aligning(new.time):
+            return False
+        if self._kind.period_ns:
+            return 0 < int(new.time[0]) - self._last_end <= self._kind.period_ns
+        return new.time[0] > given.time[-1] or self._name(new, 0) > self._name(given, -1)
+
+    def _name(self, rows: Rows, place: int) -> list[object]:
+        return [rows.time[place], *(rows.values(key)[place] for key in self._schema.keys)]
+
+    def _scored(self, rows: Rows) -> Mask:
         if not self._scored_until:
             return np.zeros(len(rows), dtype=bool)
         marks = zip(self._streams(rows), self._marks(rows), strict=True)
         return np.array([mark <= self._scored_until.get(stream, self._forgotten_until) for stream, mark in marks], bool)
 
-    def close_period_before(self, time: int) -> None:
-        if self.open_period is not None and time > self.open_period:
-            self._scored_until[None], self.open_period = (self.open_period, 0), None
+    def _mark_scored(self, aligned: Rows, last_reading: int) -> None:
+        self._scored_until.update(zip(self._streams(aligned), self._marks(aligned), strict=True))
+        self._newest, self._last_end, self.open_period = max(self._newest, last_reading), int(aligned.time[-1]), None
+        if (end := self._last_end) > last_reading:
+            self.open_period, self._scored_until[None] = end, (end - self._kind.period_ns, 0)
 
-    def is_ahead_of(self, rows: Rows) -> bool:
-        """Rows from the future are remembered, and these are not from there. A simulated stream may run on in it."""
-        return self._newest > (future := start_of_future()) and bool((rows.time <= future).any())
-
-    def drop_future(self) -> None:
-        table, future = self.joined(pd.DataFrame()), start_of_future()
-        table = table[Rows(table[self._schema.row_name]).time <= future]
-        kept = Rows(table[self._schema.row_name].assign(time=self._kind.stamps(table["time"])))
-        self._scored_until = dict(zip(self._streams(kept), self._marks(kept), strict=True))
-        self._newest, self.open_period, self._calm_rows = NEVER[0], None, -1
+    def _drop_future(self, future: int) -> None:
+        self._scored_until, self._newest = {}, NEVER[0]
         if self._forgotten_until[0] > future:
             self._forgotten_until = NEVER
-        self._table, self._unfiled, self._unfiled_rows = table if len(table) else None, [], 0
+        if given := self._given.rows:
+            kept = self._keep_only(given, given.time <= future)
+            kept = kept.assign(time=self._kind.period_ends(kept.time))
+            self._scored_until.update(zip(self._streams(kept), self._marks(kept), strict=True))
 
-    def drop_misdated(self, late: Rows) -> None:
+    def _drop_misdated(self, late: Rows) -> bool:
         """A few rows far ahead of one that is new had a wrong time. Kept, they would make every later row late."""
-        table = self.joined(pd.DataFrame())
-        known, far = Rows(table[self._schema.row_name]), max(FAR_AHEAD_NS, FAR_AHEAD_PERIODS * self._kind.period_ns)
+        if not (known := self._given.rows):
+            return False
+        far = max(FAR_AHEAD_NS, FAR_AHEAD_PERIODS * self._kind.period_ns)
         streams, kept = np.array(self._streams(known), object), np.ones(len(known), dtype=bool)
         for stream, time in dict(zip(self._streams(late), late.time.tolist(), strict=True)).items():
             ahead, earlier = ((streams == stream) & side for side in (known.time >= time, known.time < time))
@@ -77,79 +136,40 @@ class StreamBuffer:
                 kept &= ~ahead
                 self._scored_until[stream] = self._marks(known)[np.flatnonzero(earlier)[-1]]
         if not kept.all():
-            self.open_period, self._calm_rows = None, -1
-            self._keep(table[kept])
+            self._keep_only(known, kept)
+        return not kept.all()
 
-    def extend(self, new: LiveRows) -> LiveRows:
-        """Returns the recent rows, ending in these."""
-        if len(self.recent) > 1.25 * self._trimmed_to + 16:
-            self.recent = self.recent.take(self._needed(self.recent))
-            self._trimmed_to = len(self.recent)
-        self.recent, self.open_period = self.recent.followed_by(new), None
-        self._scored_until.update(zip(self._streams(new), self._marks(new), strict=True))
-        self._newest = max(self._newest, int(new.time[-1]))
-        self._unfiled.append(new)
-        self._unfiled_rows += len(new)
-        if self._unfiled_rows > MOST_UNFILED:
-            self._keep(self.joined(pd.DataFrame()))
-        return self.recent
+    def _keep_only(self, given: Rows, kept: Mask) -> Rows:
+        self._given.rows = given = given.take(kept)
+        self._aligned.rows = self._usable.rows = self._past = self.open_period = None
+        return given
 
-    def joined(self, table: pd.DataFrame) -> pd.DataFrame:
-        """All that is remembered, as it came, and then `table`."""
-        earlier = [] if self._table is None else [self._table]
-        if self._unfiled:
-            schema = self._schema
-            unfiled = LiveRows.joined(self._unfiled).table[list(schema.known)]
-            earlier.append(
-                unfiled.assign(**{key: unfiled[key].astype("int64") for key in schema.keys if key not in schema.text})
-            )
-        return merge([*earlier, table], self._schema) if earlier else table
-
-    def replace(self, table: pd.DataFrame, screened: Screened, rows: Rows) -> None:
-        if table.empty:
-            return
-        aligned, kept = Rows(screened.table[self._schema.row_name]), self._needed(rows)
-        self._scored_until = dict(zip(self._streams(aligned), self._marks(aligned), strict=True))
-        self._newest, self.open_period = max(self._newest, table["time"].iloc[-1].value), None
-        if aligned.time[-1] > table["time"].iloc[-1].value:
-            self.open_period = int(aligned.time[-1])
-            self._scored_until[None] = self.open_period - self._kind.period_ns, 0
-        fast_path = self._fast_path
-        self.recent = LiveRows.of(
-            Rows(rows.table.iloc[kept]), fast_path.columns, fast_path.texts, self._schema.input_dtype
-        )
-        self._trimmed_to = len(kept)
-        troubled = ~screened.usable.to_numpy() | (screened.table[REPAIRED] != "").to_numpy()
-        troubled[1:] |= np.diff(aligned.time) != self._kind.period_ns
-        self._calm_rows = int(troubled[::-1].argmax()) if troubled.any() else math.inf
-        self._keep(table)
-
-    def _keep(self, table: pd.DataFrame) -> None:
+    def _given_rows_needed(self, rows: Rows) -> Rows:
         if (running := self._kind.settings.running) and self._schema.keys:  # it may be logged only when it changes
-            table = table.assign(**{running.column: table[running.column].ffill()})
-        kept = self._needed(Rows(table)) if self._schema.keys else self._kind.bearing_on_later_rows(table)
-        self._table, self._unfiled, self._unfiled_rows = table.iloc[kept], [], 0
-        streams = set(self._streams(Rows(self._table[self._schema.row_name])))
-        for stream in self._scored_until.keys() - streams:
+            rows = rows.assign(**{running.column: pd.Series(rows.values(running.column)).ffill().to_numpy()})
+        rows = self._screening_needs(rows)
+        for stream in self._scored_until.keys() - set(self._streams(rows)):
             self._forgotten_until = max(self._forgotten_until, self._scored_until.pop(stream))
+        return rows
 
-    def _marks(self, rows: Rows) -> list[tuple[int, int]]:
-        """By which a stream's rows are ordered: a wagon's points may share a time."""
-        last_key = rows.column(self._schema.keys[-1]).tolist() if self._schema.keys else [0] * len(rows)
-        return list(zip(rows.time.tolist(), last_key, strict=True))
+    def _screening_needs(self, rows: Rows) -> Rows:
+        return self._model_needs(rows) if self._schema.keys else rows.take(self._kind.bearing_on_later_rows(rows.table))
 
-    def _streams(self, rows: Rows) -> list[Hashable]:
-        if not (keys := self._schema.keys):
-            return [None] * len(rows)
-        return list((rows.text(keys[0]) if keys[0] in self._schema.text else rows.column(keys[0])).tolist())
-
-    def _needed(self, rows: Rows) -> Ints:
+    def _model_needs(self, rows: Rows) -> Rows:
         """The last rows of the streams that were heard from last."""
         most_streams, most_rows = self._kind.memory
         if not self._schema.keys:
-            return np.arange(len(rows))[-most_rows:]
-        stream = pd.factorize(np.array(self._streams(rows)[::-1]))[0]
-        return np.flatnonzero(((stream < most_streams) & (RunIndex(stream).position < most_rows))[::-1])
+            return rows.take(np.arange(len(rows))[-most_rows:])
+        stream: Ints = pd.factorize(rows.values(self._schema.keys[0])[::-1])[0]
+        return rows.take(((stream < most_streams) & (RunIndex(stream).position < most_rows))[::-1])
+
+    def _marks(self, rows: Rows) -> list[tuple[int, int]]:
+        """By which a stream's rows are ordered: a wagon's points may share a time."""
+        last_key = rows.values(self._schema.keys[-1]).tolist() if self._schema.keys else [0] * len(rows)
+        return list(zip(rows.time.tolist(), last_key, strict=True))
+
+    def _streams(self, rows: Rows) -> list[Hashable]:
+        return rows.values(self._schema.keys[0]).tolist() if self._schema.keys else [None] * len(rows)
 
 
 def start_of_future() -> int:

@@ -118,9 +118,10 @@ class Endpoint:
     def step(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
             model = self._champion()
-            parts = model.predictor.answers(rows, model.stream)
+            step = model.predictor.reader.read(rows, partial=True, others=True)
+            parts = model.predictor.answer(step, model.stream)
             try:
-                self._steps.append(model.predictor, rows, parts)
+                self._steps.append(model.predictor, step, parts)
             except OSError as error:  # a full disk must not stop the plant's estimates
                 self._complain("log of steps", error)
             return self._follow_up(rows, [row for part in parts for row in part.records()], stepping=True)

@@ -1,6 +1,6 @@
 """The columns of a sensor's table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -39,5 +39,8 @@ class Schema:
 
     def readings(self, table: pd.DataFrame) -> list[str]:
         """The numeric inputs that `table` has."""
+        return self.readings_among(table.columns)
+
+    def readings_among(self, columns: Iterable[str]) -> list[str]:
         others = {*self.row_name, *self.labels, *self.text}
-        return [name for name in table.columns if name not in others and not name.startswith("~")]
+        return [name for name in columns if name not in others and not name.startswith("~")]

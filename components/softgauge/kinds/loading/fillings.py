@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from softgauge.core.arrays import Floats, Ints, Texts
-from softgauge.core.rows import Rows
+from softgauge.core.rows import RUN, Rows
 
 LONGEST_PAUSE_NS = 6 * 3600 * 10**9
 OPEN_AT_ONCE = 8  # fillings that a stream follows
@@ -23,7 +23,7 @@ def _events(rows: Rows) -> zip[tuple[str, int, float]]:
 
 def numbered(rows: Rows, earlier: Rows | None = None) -> Ints:
     """A number for each row's filling, rising with its start, and carrying on from the runs of `earlier`."""
-    runs = [] if earlier is None else earlier.history.run.tolist()
+    runs = [] if earlier is None else earlier.values(RUN).tolist()
     latest = {
         name: (time, point, run) for (name, time, point), run in zip(_events(earlier or rows), runs, strict=False)
     }

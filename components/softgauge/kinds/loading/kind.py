@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,7 @@ from pydantic import Field
 from softgauge.candidates.point_network import SCTCN_SPACE
 from softgauge.candidates.tabular import tabular_candidates
 from softgauge.core.arrays import Floats, Ints
-from softgauge.core.rows import RUN, Rows
+from softgauge.core.rows import Rows
 from softgauge.core.rules import Rule
 from softgauge.core.sensor import (
     Bounds,
@@ -85,16 +84,12 @@ class Loading(Kind[LoadingSettings]):
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
         return deviations.supplement(table, self.runs(table), two_sided)
 
-    def runs(self, table: pd.DataFrame) -> Ints:
-        return fillings.numbered(Rows(table))
+    def run_numbers(self, rows: Rows, recent: Rows | None = None) -> Ints:
+        return fillings.numbered(rows, recent)
 
     @property
     def memory(self) -> tuple[int, int]:
         return fillings.OPEN_AT_ONCE, 10 * self.settings.points
-
-    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
-        in_order = (np.diff(np.concatenate([recent.time[-1:], new.time])) > 0).all()
-        return {RUN: fillings.numbered(new, recent)} if in_order else None
 
     def label(self, rows: Rows) -> Labels:
         loading, mass = rows.history.run, rows.table[MASS]

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from statistics import median
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from pydantic import Field
 from softgauge.candidates.tabular import tabular_candidates
 from softgauge.core import rules
 from softgauge.core.arrays import Floats, Ints, in_parts
-from softgauge.core.rows import RUN, Rows
+from softgauge.core.rows import RUN, Rows, RunIndex
 from softgauge.core.sensor import (
     STUCK_ROWS,
     Candidate,
@@ -126,36 +126,28 @@ class Stockline(Kind[StocklineSettings]):
 
         return rows.per_row(STRENGTHS, np.arange(len(rows)), strengths)[0][:, [*map(STRENGTHS.index, names)]]
 
-    def runs(self, table: pd.DataFrame) -> Ints:
-        radar = table["radar"]
-        interval = table["time"].groupby(radar).diff().dt.total_seconds()
-        recent = interval.groupby(radar).transform(
-            lambda own: own.rolling(RECENT_INTERVALS, min_periods=1).median().shift()
-        )
-        pauses = (interval > GAP_INTERVALS * recent).groupby(radar).cumsum()
-        return table.groupby([radar, pauses], sort=False).ngroup().to_numpy()
+    def run_numbers(self, rows: Rows, recent: Rows | None = None) -> Ints:
+        both = [recent, rows] if recent else [rows]
+        time, radar = np.concatenate([each.time for each in both]), np.concatenate([*map(radar_numbers, both)])
+        new = np.arange(len(time) - len(rows), len(time))
+        sweeps = RunIndex(radar).back(new, np.arange(RECENT_INTERVALS + 2))  # of the same radar, newest first
+        intervals = time[sweeps[:, :-1]] - time[sweeps[:, 1:]]  # 0 before its first
+        earlier = np.sort(intervals[:, 1:], axis=1).tolist()
+        runs = recent.values(RUN).tolist() if recent else []
+        newest = max(runs, default=-1)
+        for last, interval, usual in zip(sweeps[:, 1].tolist(), intervals[:, 0].tolist(), earlier, strict=True):
+            usual = usual[usual.count(0) :]
+            is_long = usual and interval > GAP_INTERVALS * usual[0]  # which spares most sweeps the median
+            if not interval or (is_long and interval > GAP_INTERVALS * median(usual)):
+                runs.append(newest := newest + 1)
+            else:
+                runs.append(runs[last])
+        return np.array(runs[len(time) - len(rows) :], dtype=np.int64)
 
     @property
     def memory(self) -> tuple[int, int]:
         streams = self.settings.radars.count + 8  # room for mistyped numbers
         return streams, max(self.settings.window, len(track.LAGS), RECENT_INTERVALS, STUCK_ROWS) + 3
-
-    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
-        """Each sweep comes in its turn, and too soon after its radar's last one for a pause."""
-        time, radar = np.concatenate([recent.time, new.time]), np.concatenate([*map(radar_numbers, (recent, new))])
-        later, by_radar = np.diff(time), np.argsort(radar, kind="stable")
-        follows = np.diff(radar[by_radar]) == 0
-        intervals = np.diff(time[by_radar])[follows]
-        awaited = intervals[by_radar[1:][follows] >= len(recent)]
-        if ((later < 0) | ((later == 0) & (np.diff(radar) <= 0))).any():
-            return None
-        if len(awaited) and awaited.max() >= GAP_INTERVALS * intervals.min():
-            return None
-        latest = dict(zip(radar.tolist(), recent.history.run.tolist(), strict=False))
-        unused = max(latest.values(), default=0) + 1
-        return {
-            RUN: np.array([latest.setdefault(number, unused + len(latest)) for number in radar_numbers(new).tolist()])
-        }
 
     def label(self, rows: Rows) -> Labels:
         from softgauge.kinds.stockline.derived_labels import derive

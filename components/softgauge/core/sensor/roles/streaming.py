@@ -1,7 +1,7 @@
 """How a kind is served: what a stream remembers, and which readings are checked before an answer."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
@@ -31,18 +31,6 @@ class StreamingRole[S: Settings](SchemaRole[S]):
     def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
         """For a kind with no keys: the stored rows that the screening of later ones may draw on."""
         return np.arange(len(table))[-self.memory[1] :]
-
-    @property
-    def settling_rows(self) -> int:
-        """Rows after a repair or a gap in which `untroubled` is not asked."""
-        return 0
-
-    def untroubled(self, recent: Rows, new: Rows, readings: tuple[str, ...]) -> dict[str, Any] | None:
-        """For speed only: the run numbers and derived columns of whole rows within their limits that follow `recent`.
-
-        None unless it is certain that aligning and repairing would change nothing.
-        """
-        return None
 
     def guarded(self, columns: Sequence[str]) -> list[str]:
         """What is compared with training before an estimate is trusted, for a model that needs these `columns`."""
