@@ -1,12 +1,15 @@
 """What the benchmarks share."""
 
 import json
+import math
 import subprocess
 import sys
 import time
 from contextlib import suppress
 
 import psutil
+
+MOST_PANELS_A_LINE = 5
 
 
 class Record:
@@ -51,9 +54,13 @@ def bar_plot(table, label, file):
     """A panel for each row of `table`, a bar for each column."""
     from matplotlib.figure import Figure
 
-    figure = Figure((2.2 * len(table) + 1.6, 0.25 * table.shape[1] + 1), layout="constrained")
-    panels = figure.subplots(1, len(table), sharey=True, squeeze=False)[0]
-    for panel, (title, row) in zip(panels, table.iterrows(), strict=True):
+    lines = math.ceil(len(table) / MOST_PANELS_A_LINE)
+    across = math.ceil(len(table) / lines)
+    figure = Figure((2.2 * across + 1.6, lines * (0.25 * table.shape[1] + 1)), layout="constrained")
+    panels = figure.subplots(lines, across, sharey=True, squeeze=False).ravel()
+    for spare in panels[len(table) :]:
+        spare.remove()
+    for panel, (title, row) in zip(panels, table.iterrows(), strict=False):
         colours = ["#0072b2" if name.startswith("softgauge") else "#aaaaaa" for name in row.index]
         panel.bar_label(panel.barh(row.index, row, color=colours), fmt="%.3g", padding=2, fontsize=8)
         panel.set(title=title, xlim=(0, 1.3 * row.max()))
