@@ -119,14 +119,16 @@ def locally_weighted_pls(task, width, seed):
     return np.array(estimates)
 
 
-def river(task, seed):
+def river(task, of_change, seed):
+    """It predicts the label, or its change from the last known one."""
     from river.forest import ARFRegressor
 
+    base = task.y[np.maximum(task.known - 1, 0)] * of_change
     model, rows, estimates = ARFRegressor(seed=seed), [dict(enumerate(row)) for row in task.x.tolist()], []
     for asked, new in task.lessons():
         for label in new:
-            model.learn_one(rows[label], float(task.y[label]))
-        estimates.append(model.predict_one(rows[asked]))
+            model.learn_one(rows[label], float(task.y[label] - base[label]))
+        estimates.append([base[asked] + model.predict_one(rows[asked])])
     return np.array(estimates)
 
 
@@ -152,7 +154,7 @@ PEERS = {
     "LightGBM + bias": partial(tuned, lightgbm_with_bias, list(product([4, 15], [5, 20], [100, 300]))),
     "recursive PLS": partial(tuned, recursive_pls, [0.8, 0.9, 0.95, 0.98, 0.99, 0.997, 1.0]),
     "locally weighted PLS": partial(tuned, locally_weighted_pls, [0.2, 0.5, 1.0, 3.0]),
-    "River's forest": river,
+    "River's forest": partial(tuned, river, [False, True]),
 }
 
 
