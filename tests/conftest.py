@@ -13,8 +13,8 @@ for name in ("PREFECT_API_URL", "MLFLOW_TRACKING_URI", "SOFTGAUGE_WORKSPACE", "S
 import pytest  # noqa: E402
 from hypothesis import settings  # noqa: E402
 
+import once  # noqa: E402
 from machines import cluster, stores  # noqa: E402, F401  They are fixtures.
-from once import made_once  # noqa: E402
 from plant import Plant  # noqa: E402
 from softgauge.core.privacy import TELEMETRY_OFF  # noqa: E402
 
@@ -37,13 +37,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _shared_folder(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    once.shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture
 def plant(tmp_path):
     return Plant.new(tmp_path / "plant")
 
 
 @pytest.fixture(scope="session")
-def _two_rounds(tmp_path_factory):
+def _two_rounds():
     def make(root):
         plant = Plant.new(root)
         plant.feed("loading", rows=4000)
@@ -52,7 +58,7 @@ def _two_rounds(tmp_path_factory):
         plant.feed("loading", rows=6000, seed=1, start="2026-02-01", drift=1)
         assert plant.retrain("loading").outcome == "challenger"
 
-    return Plant(made_once(tmp_path_factory, "two-rounds", make))
+    return Plant(once.made_once("two-rounds", make))
 
 
 @pytest.fixture

@@ -16,12 +16,15 @@ import psutil
 import pytest
 
 from harness.forks import run_command
+from once import made_once
 from softgauge import Sensor
 from softgauge.maintenance import scaffold
 from softgauge.registry.versions import Registry
 from softgauge.storage.workspace import WorkspaceStorage
 from softgauge_flows.cli import main
+from softgauge_flows.prefect_store import migrating, store_settings
 
+FLOWS = {"retrain", "monitor", "promote", "replay"}
 SHARED = Path(__file__).parents[2] / "shared"
 needs_real_data = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real data sets are not here")
 
@@ -50,6 +53,8 @@ class Plant:
 
     def spawn(self, *arguments, status=0, prepare=None, **environment):
         """A command in a process of its own: a fork, unless a PYTHON… variable is given. Returns its JSON."""
+        if arguments[0] in FLOWS:
+            self.skip_prefects_migration()
         command, settings = [*self.command(*arguments), "--json"], os.environ | environment
         if any(name.startswith("PYTHON") for name in environment):
             done = subprocess.run(command, capture_output=True, text=True, env=settings, check=False)
@@ -59,6 +64,11 @@ class Plant:
         assert ended == status, err
         assert "nanobind: leaked" not in err
         return json.loads(out)
+
+    def skip_prefects_migration(self):
+        """It takes four seconds. A test that wants it makes Prefect's folder first."""
+        if not (self.workspace.cluster_file.exists() or (folder := self.workspace.state() / "prefect").exists()):
+            shutil.copytree(made_once("prefect", _migrate_prefect) / folder.relative_to(self.workspace.root), folder)
 
     def add(self, name, text):
         (file := self.root.parent / f"{name}.toml").write_text(text)
@@ -103,6 +113,13 @@ class Plant:
     def aliases(self, sensor):
         found = self.run("status", sensor)[sensor]
         return found["champion"], found["challenger"]
+
+
+def _migrate_prefect(root):
+    workspace = Plant.new(root).workspace
+    upgrade = [sys.executable, "-m", "prefect", "server", "database", "upgrade", "--yes"]
+    with migrating(workspace):
+        subprocess.run(upgrade, env=os.environ | store_settings(workspace), capture_output=True, check=True)
 
 
 @cache

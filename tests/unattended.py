@@ -63,6 +63,7 @@ class Up:
 
 @contextmanager
 def running(plant, *options, **environment):
+    plant.skip_prefects_migration()
     command = plant.command("up", "--json", "--prefect-port", free_port(), "--mlflow-port", free_port(), *options)
     unpooled = httpx.Limits(max_keepalive_connections=0)  # the server may close an idle one just as it is reused
     with (

@@ -22,6 +22,7 @@ def test_a_seeded_sample_of_faults_breaks_no_promise():
 
 
 def test_three_retrains_an_ingest_and_an_approval_at_once(contested):
+    contested.workspace.state("prefect")  # so that they also race to make its database
     contested.feed("btp", rows=1500)
     later = contested.save(contested.simulate("loading", rows=1000, seed=2, start="2026-03-01", drift=1), "later.csv")
     search = ("--candidate", "ridge", "--trials", 1)

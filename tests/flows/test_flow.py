@@ -104,6 +104,7 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
     plant.feed("loading", rows=4000)
     plant.edit("loading", suffix="[search]\nworkers = 1")
     search = ("retrain", "--candidate", "lightgbm", "--trials", 8)
+    plant.skip_prefects_migration()
     process = subprocess.Popen(plant.command(*search), stderr=subprocess.DEVNULL)
     wait_for(lambda: any(plant.root.glob(".softgauge/scratch/*/kept")))
     family = psutil.Process(process.pid).children()
@@ -127,6 +128,10 @@ def test_a_killed_run_is_resumed_with_its_trials(plant):
 
 def test_the_demo_ends_with_champions_and_a_second_verdict_and_contacts_no_one(plant, outside_contacts):
     environment, hosts = outside_contacts
+    # Left alone, each of the six searches would use up its ten seconds. That of btp still has a process pool.
+    plant.edit("btp", suffix="[search]\ntrials = 2\nworkers = 2")
+    plant.edit("loading", suffix="[search]\ntrials = 6")
+    plant.edit("stockline", suffix="[search]\ntrials = 1")
     demo = plant.spawn("demo", **environment)
     assert [found["champion"] for found in demo["status"].values()] == [1, 1, 1]
     assert [result["version"] for result in demo["rounds"][1]] == [2, 2, 2]

@@ -122,6 +122,7 @@ def test_a_taken_port_and_an_open_address_are_refused(plant):
 
 def test_with_logins_set_both_servers_ask_for_them_under_their_public_name(contested):
     schedule(contested)
+    contested.workspace.state("prefect")  # so that `up` makes the database itself
     password = "a long test password"
     with running(
         contested,

@@ -80,6 +80,7 @@ def test_counted_trials_give_the_same_model_in_one_process_or_three(strand, tmp_
 def test_a_killed_search_leaves_no_worker(plant):
     plant.feed("btp", rows=1500)
     plant.edit("btp", suffix="[search]\nworkers = 2")
+    plant.skip_prefects_migration()
     run = psutil.Popen(plant.command("retrain", "btp", "--budget", 100), stderr=subprocess.DEVNULL)
     wait_for(lambda: list(plant.root.glob(".softgauge/trials/btp/*/*.npz")))
     children = run.children(recursive=True)
