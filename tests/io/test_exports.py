@@ -12,6 +12,7 @@ from softgauge.core.sensor import Schema
 from softgauge.core.settings import Source
 from softgauge.data.partitions import merge
 from softgauge.errors import Refused
+from softgauge.io.readers import files
 from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind
 
@@ -186,3 +187,9 @@ def test_real_historians_samples(read, name, column, values):
 def test_real_samples_that_must_be_refused(read, name, cause):
     with pytest.raises(Refused, match=cause):
         read((SHARED / "exports" / f"{name}.csv").read_bytes(), OPEN)
+
+
+@pytest.mark.parametrize(("header", "encoding"), [("TI101 [°C]", "cp1252"), ("µS", "cp1252"), ("温度", "gb18030")])
+def test_a_single_word_tells_the_encoding(tmp_path, header, encoding):
+    (file := tmp_path / "export.csv").write_text(f"time,{header}\n" + "2026-03-01 00:00,1\n" * 2000, encoding=encoding)
+    assert files._encoding(file) == encoding

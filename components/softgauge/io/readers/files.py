@@ -227,7 +227,14 @@ def _encoding(file: Path) -> str:
         head += content.read(len(head) % 2)
     # Bytes that are valid UTF-8 are UTF-8, however odd the text looks to the library.
     matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0)
-    return "utf_8" if not matches or any("utf_8" in m.could_be_from_charset for m in matches) else matches[0].encoding
+    if not matches or any("utf_8" in match.could_be_from_charset for match in matches):
+        return "utf_8"
+    if matches[0].encoding == "utf_16":
+        return "utf_16"
+    # Rows of numbers would drown the few words that tell. Where both read well, as `°C` does, it is the Western one.
+    words = b"\n".join(line for line in head.splitlines() if not line.isascii())
+    matches = from_bytes(words, cp_isolation=[match.encoding for match in matches], threshold=1.0) or matches
+    return min(matches, key=lambda match: (match.chaos, match.encoding != "cp1252")).encoding
 
 
 def _header_score(cells: list[str], knows: Callable[[str], bool]) -> tuple[int, ...]:
