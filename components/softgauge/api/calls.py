@@ -66,12 +66,17 @@ def showing_progress(wanted: bool) -> Iterator[None]:
 def as_files(tables: Sequence[Table]) -> Iterator[tuple[list[Path], dict[Path, str]]]:
     """A DataFrame takes the same way in as any export. Yields the files, and what to call those that we wrote."""
     import pandas as pd
+    import pyarrow.parquet
+
+    from softgauge.io.readers.files import as_arrow
 
     files, called = [], {}
     with tempfile.TemporaryDirectory() as folder:
         for number, table in enumerate(tables):
             if isinstance(table, pd.DataFrame):
-                _plain(table).to_parquet(file := Path(folder, f"{number}.parquet"), index=False)
+                if len(twice := table.columns[table.columns.duplicated()]):
+                    raise Refused(f"The DataFrame has more than one column named {twice[0]}.")
+                pyarrow.parquet.write_table(as_arrow(table), file := Path(folder, f"{number}.parquet"))
                 called[file] = "the DataFrame"
             elif isinstance(table, str | Path):
                 file = Path(table).expanduser()
@@ -97,14 +102,3 @@ def check_output(storage: WorkspaceStorage, file: Path) -> None:
     check_destination(file)
     if file.resolve().is_relative_to(storage.data.resolve()):
         raise Refused(f"{file} is inside data/, which only `softgauge ingest` may write.", "Choose another folder.")
-
-
-def _plain(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame.index.dtype.kind == "M" and not frame.index.name:
-        frame = frame.rename_axis("time")
-    if any(frame.index.names):
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-    frame = frame.rename(columns=str)
-    if frame.columns.has_duplicates:
-        raise Refused(f"The DataFrame has more than one column named {frame.columns[frame.columns.duplicated()][0]}.")
-    return frame.astype({name: "str" for name, dtype in frame.dtypes.items() if dtype == "object"})

@@ -1,15 +1,11 @@
 """Data and models outlive their sensor's file, and would pass for those of the next sensor of that name."""
 
-import json
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 from softgauge.core.sensor import SensorConfig
 from softgauge.data import partitions
 from softgauge.errors import Fault, name_some
-from softgauge.kinds import build_kind
 from softgauge.storage.workspace import WorkspaceStorage
 
 
@@ -52,25 +48,17 @@ def _other_model(workspace: WorkspaceStorage, sensor: SensorConfig) -> Iterator[
     """The champion, or else the newest version."""
     if not (workspace.cluster or workspace.mlflow_database.exists() or os.environ.get("MLFLOW_TRACKING_URI")):
         return  # which spares making a registry
-    from softgauge.inference.bundle import MANIFEST
-    from softgauge.inference.in_service import OtherQuantity, require_same_quantity
-    from softgauge.registry.connection import connect, files_of, unless_missing
-    from softgauge.registry.versions import BUNDLE
+    from softgauge.inference.in_service import OtherQuantity
+    from softgauge.registry.versions import Registry
 
-    client = connect(workspace)
-    model = unless_missing(lambda: client.get_registered_model(sensor.name))
-    if model is None or not model.latest_versions:
+    registry = Registry(workspace, sensor.name, needs_file=False)
+    if not (number := registry.aliases().get("champion") or max(registry.versions(), default=0)):
         return
-    number = int(model.aliases.get("champion") or max(int(each.version) for each in model.latest_versions))
-    version = client.get_model_version(sensor.name, str(number))
+    version = registry.version(number)
     if "sensor" not in version.tags or not version.run_id:
         yield f"Version {number} of the registered model {sensor.name} was not made by softgauge."
         return
-    with tempfile.TemporaryDirectory() as folder:
-        manifest = Path(
-            files_of(client, version.run_id).download_artifacts(f"{BUNDLE}/{MANIFEST}", folder)
-        ).read_bytes()
     try:
-        require_same_quantity(sensor, build_kind(json.loads(manifest)["settings"]), number)
+        registry.require_same_quantity(number, sensor)
     except OtherQuantity as refusal:
         yield refusal.headline

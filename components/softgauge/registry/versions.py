@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from softgauge.core.host import quietly
+from softgauge.core.sensor import SensorConfig
 from softgauge.errors import Fault, Refused
 from softgauge.inference import storage
 from softgauge.inference.bundle import MANIFEST
@@ -26,8 +27,9 @@ REPORT = "report.html"
 
 
 class Registry:
-    def __init__(self, workspace: WorkspaceStorage, sensor: str) -> None:
-        workspace.require(sensor)
+    def __init__(self, workspace: WorkspaceStorage, sensor: str, *, needs_file: bool = True) -> None:
+        if needs_file:  # models outlive their sensor's file
+            workspace.require(sensor)
         self.workspace, self.sensor = workspace, sensor
         self.client = connect(workspace)
 
@@ -113,11 +115,11 @@ class Registry:
         with self._bundle(version) as folder:
             return InService.load(folder, version, self.workspace, self.sensor)
 
-    def require_same_quantity(self, version: int) -> None:
-        """As today's sensor file names. Only the manifest is read."""
+    def require_same_quantity(self, version: int, config: SensorConfig | None = None) -> None:
+        """As `config` names, or else today's sensor file. Only the manifest is read."""
         with self.artifact(version, f"{BUNDLE}/{MANIFEST}") as manifest:
             trained = build_kind(json.loads(manifest.read_bytes())["settings"])
-        require_same_quantity(read_sensor(self.workspace, self.sensor), trained, version)
+        require_same_quantity(config or read_sensor(self.workspace, self.sensor), trained, version)
 
     def stored_predictor(self, version: int) -> Predictor:
         """A version as it was registered."""

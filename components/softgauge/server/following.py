@@ -31,16 +31,17 @@ class Follower:
         self._reported: dict[str, str] = {}
         self._broken: dict[tuple[str, int | None], tuple[float, str]] = {}  # when to try a version again, and its fault
         self.metrics, self.endpoints, self.registry_up = Metrics(), dict[str, Endpoint](), False
+        self.stopped = threading.Event()
 
     def start(self) -> None:
         """Returns once the champions are loaded: the registry's, or if that is slow to answer, the last ones kept."""
         looked = threading.Event()
 
         def follow() -> None:
-            while True:
+            while not self.stopped.is_set():
                 self._look()
                 looked.set()
-                time.sleep(EVERY_SECONDS)
+                self.stopped.wait(EVERY_SECONDS)
 
         for sensor in self._names():
             self._endpoint(sensor).registry_problem = UNREACHABLE

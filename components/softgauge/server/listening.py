@@ -3,7 +3,7 @@
 import os
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import uvicorn
 
@@ -36,8 +36,9 @@ def serve(
         raise Refused(f"Cannot listen on {host}, port {port}: {error.strerror}.", "See --host and --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or an answer's body waits 40 ms behind its headers
 
-    with listener:
+    with listener, ExitStack() as ending:
         follower = Follower(workspace, sensors, shadow)
+        ending.callback(follower.stopped.set)
         follower.start()
         on_ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         app = build_app(follower, token)
