@@ -48,7 +48,7 @@ def spiking(readings: Floats, first: int, runs: Callable[[], Ints], impossible_s
     If the next stays there it is believed, so a real step loses one reading. An impossible step is NaN where unknown.
     """
     found, latest = np.zeros((len(readings) - first, readings.shape[1]), bool), readings[max(first - FEWEST, 0) :]
-    if len(latest) <= FEWEST:
+    if len(latest) <= FEWEST or not readings.size:  # the naive rule may read no input
         return found
     if len(latest) <= SPAN:  # what is not far from these few rows is not far from more of them either
         low, high = np.fmin.accumulate(latest)[FEWEST - 1 : -1], np.fmax.accumulate(latest)[FEWEST - 1 : -1]
