@@ -1,6 +1,6 @@
 """The HTTP interface."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
@@ -8,10 +8,11 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, ConfigDict, Field
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from starlette.exceptions import HTTPException
 
 from softgauge import __version__
@@ -45,10 +46,29 @@ class Answered(BaseModel):
     )
 
 
+class _Request(Request):
+    async def json(self) -> Any:
+        try:
+            return from_json(await self.body())  # in half the standard library's time
+        except ValueError:  # that reads other encodings too, and raises the error that FastAPI expects
+            return await super().json()
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            return await handler(_Request(request.scope, request.receive))
+
+        return handle
+
+
 def build_app(follower: Follower, token: str | None) -> FastAPI:
     app = FastAPIOffline(
         title="softgauge", version=__version__, description=ABOUT, redoc_url=None, static_url=DOCS_FILES
     )
+    app.router.route_class = _Route
     app.add_middleware(Guard, token=token, metrics=follower.metrics)
 
     def endpoint_of(sensor: str) -> Endpoint:
