@@ -8,7 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fitted import PLANTS, export, trained
-from softgauge.core.sensor import Simulation
+from softgauge.core.sensor import Mean, Simulation
 from softgauge.data.array_rows import ArrayRows
 from softgauge.errors import Refused
 from softgauge.features.series import LastValue
@@ -198,6 +198,14 @@ def test_a_float32_reading_at_its_limit_does_not_break_it():
     assert float(frame.loc[0, "height_m"]) > 0.2
     assert not stepped(predictor, frame)["reason"].str.contains("outside -0.2").any()
     assert_same(predictor.predict(frame), predictor.predict(frame.assign(height_m=0.2)))
+
+
+def test_a_model_that_reads_no_input_answers_every_row():
+    kind = build_kind(PLANTS["estimate"][0])
+    predictor = Predictor(Bundle("y", kind, starter_limits(kind), Blend([Mean(value=3.0)]), None))
+    frame = clean("estimate", 1200).drop(index=1190)
+    assert predictor.predict(frame)["prediction"].tolist() == [3.0] * 1199
+    assert_same(stepped(predictor, frame, sizes=(400, 400, 380, *[1] * 20)), predictor.predict(frame))
 
 
 def test_a_missing_column_is_named_and_costs_the_stream_nothing():

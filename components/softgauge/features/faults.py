@@ -62,7 +62,7 @@ def spiking(readings: Floats, first: int, runs: Callable[[], Ints], impossible_s
     steps = table.groupby(runs()).diff().abs()
     moved = (steps > 0).astype(float).where(steps.notna())
     mean_step, lively = (each.rolling(RECENT, min_periods=FEWEST).mean().shift() for each in (steps, moved))
-    jump = ((lively >= LIVELY_SHARE) & (steps > SPIKE_STEPS * mean_step)).to_numpy()
+    jump = ((lively >= LIVELY_SHARE) & (steps > SPIKE_STEPS * mean_step)).to_numpy(bool)
     jumps = jump.any(axis=0)
     span, doubted = table.loc[:, jumps].rolling(SPAN, min_periods=1), doubted[jumps]
     low, high = span.min().shift().to_numpy(), span.max().shift().to_numpy()
