@@ -1,5 +1,4 @@
 import logging
-import os
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -7,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from softgauge.core.failures import redacting_errors
-from softgauge.core.redaction import redacted, trim_secrets
+from softgauge.core.redaction import redacted, trimmed_secrets
 from softgauge.errors import Fault
 
 TOKEN = "Zq8/kept+secret=="
@@ -40,8 +39,7 @@ def test_logs_and_errors_hold_no_secret_and_a_windows_line_end_is_dropped(monkey
         raise KeyError(TOKEN)
     with pytest.raises(Fault, match=r"gone: '\*\*\*'$"), redacting_errors():
         raise OSError(2, "gone", TOKEN)
-    trim_secrets()
-    assert os.environ["SOFTGAUGE_INFLUXDB_TOKEN"] == TOKEN
+    assert trimmed_secrets()["SOFTGAUGE_INFLUXDB_TOKEN"] == TOKEN
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from plant import Plant
 from softgauge.inference import storage
 from softgauge.inference.bundle import FORMAT
 from softgauge.kinds import build_kind
-from softgauge.registry import pyfunc, requirements
+from softgauge.registry import requirements
 from softgauge.testing.in_memory import stored_form
 
 # Each model format and each learner at least once.
@@ -72,7 +72,7 @@ if __name__ == "__main__":
     BRIEF.update(width=8, rounds=3)  # to keep the archive small
     (folder := Path(sys.argv[1])).mkdir()
     # Otherwise the models would name the checkout that this runs in.
-    pyfunc.own_requirement = requirements.own_requirement = list
+    requirements.own_requirement = list
     (folder / "expected.json").write_text(json.dumps(live(Plant.new(folder / "plant"))))
     bundles(folder / "bundles")
     with tarfile.open(Path(__file__).with_name(f"{FORMAT}.tar.xz"), "x:xz") as archive:

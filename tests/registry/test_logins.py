@@ -26,6 +26,8 @@ def test_an_older_login_database_is_left_as_it_is_until_the_user_migrates_it(pla
         patched.setattr(os, "environ", dict(os.environ))
         with pytest.raises(Fault, match="login database has schema") as raised:
             build_app(workspace, with_login=True)
+    (found,) = plant.run("doctor", status=1)["problems"]
+    assert (found["check"], found["remedy"]) == ("MLflow login database", raised.value.remedy)
     assert file.read_bytes() == before
 
     upgrade = shlex.split(raised.value.remedy.split("`")[1])

@@ -31,9 +31,9 @@ def without_logins(text: str) -> str:
     return _WEB_LOGIN.sub("", text)
 
 
-def trim_secrets() -> None:
+def trimmed_secrets() -> dict[str, str]:
     """An environment file from Windows ends each value with a carriage return, which no HTTP header may hold."""
-    os.environ.update({name: os.environ[name].rstrip("\r\n") for name in os.environ if _SECRET_NAME.search(name)})
+    return {name: value.rstrip("\r\n") for name, value in os.environ.items() if _SECRET_NAME.search(name)}
 
 
 def redact_logs() -> None:

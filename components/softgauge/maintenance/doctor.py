@@ -17,6 +17,7 @@ from softgauge.errors import Fault, SoftgaugeError, name_some
 from softgauge.inference.in_service import OtherQuantity
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.maintenance import orphans
+from softgauge.registry import schemas
 from softgauge.registry.connection import connect
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.storage.workspace import WorkspaceStorage
@@ -59,6 +60,8 @@ class Examination:
         if self.workspace.cluster:
             self.check("Optuna database", self._trials)
         has_registry = self.check("MLflow database", self._registry)
+        if schemas.has_logins(self.workspace):
+            self.check("MLflow login database", partial(schemas.check_logins, self.workspace))
         self.check("orphaned data", partial(orphans.orphaned_data, self.workspace))
         if has_registry:
             self.check("orphaned models", partial(orphans.orphaned_models, self.workspace))
