@@ -131,7 +131,7 @@ def test_the_demo_ends_with_champions_and_a_second_verdict_and_contacts_no_one(p
     # Left alone, each of the six searches would use up its ten seconds. That of btp still has a process pool.
     plant.edit("btp", suffix="[search]\ntrials = 2\nworkers = 2")
     plant.edit("loading", suffix="[search]\ntrials = 6")
-    plant.edit("stockline", suffix="[search]\ntrials = 1")
+    plant.workspace.sensor_file("stockline").write_text(f"{SMALL_FURNACE}\n[search]\ntrials = 1\nhistory_rows = 6000")
     demo = plant.spawn("demo", **environment)
     assert [found["champion"] for found in demo["status"].values()] == [1, 1, 1]
     assert [result["version"] for result in demo["rounds"][1]] == [2, 2, 2]
