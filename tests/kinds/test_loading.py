@@ -1,7 +1,10 @@
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from harness import wagons as plants
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Simulation
 from softgauge.data.screening import screen
@@ -10,7 +13,7 @@ from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
 from softgauge.kinds import build_kind
 from softgauge.kinds.loading.inputs import FlowTimesTime, Trucks
-from softgauge.testing.in_memory import prepared, starter_limits, stored_form
+from softgauge.testing.in_memory import fit, prepared, starter_limits, stored_form
 
 LOADING = build_kind({"kind": "loading"})
 
@@ -98,3 +101,69 @@ def test_the_total_runs_within_a_wagon_and_admits_missing_points(wagons):
     assert output.loc[99, "total_t"] == pytest.approx((wagons["flow_tps"] * wagons["duration_s"]).head(100).sum())
     assert output.loc[100, "total_t"] == output.loc[100, "prediction"]
     assert output["status"].tolist() == ["ok"] * 150 + ["degraded"] * 49
+
+
+@cache
+def drifting(simulate):
+    """A ridge, the later rows without their labels, and the RMSE over the noise's of a prediction for them."""
+    plant = simulate(18_000, 0)
+    bundle, _ = fit(prepared(plant.settings, plant.table[:12_000])[3], "ridge", {})
+    later = plant.table[12_000:].reset_index(drop=True)
+    mass = later.pop("mass_t")
+    return bundle, later, lambda output: np.sqrt(np.mean((output["prediction"] - mass).to_numpy() ** 2)) / plant.noise
+
+
+@pytest.mark.parametrize("simulate", plants.PLANTS.values())
+def test_the_height_shows_the_scales_drift_without_labels(simulate):
+    bundle, later, error = drifting(simulate)
+    assert error(Predictor(bundle).predict(later)) < 1.19
+
+
+def test_a_wagon_depends_on_earlier_ones_only_where_their_drift_lasts():
+    for simulate, depends in ((plants.wandering_gain, True), (plants.new_offset, False)):
+        bundle, later, _ = drifting(simulate)
+        last = later[later["loading"] == later["loading"].iloc[-1]]
+        alone, after = (
+            Predictor(bundle).predict(rows)["prediction"].to_numpy()[-len(last) :] for rows in (last, later)
+        )
+        assert (np.abs(alone - after).max() > 1e-9) == depends
+
+
+@pytest.mark.parametrize(
+    ("faulty", "reading"),
+    [
+        (slice(7, None, 50), lambda height: 0.2),
+        (slice(1050, 2000), lambda height: 0.03),
+        (slice(1050, 2000), lambda height: height + 0.09),
+    ],
+    ids=["wrong readings", "stuck", "moved"],
+)
+def test_a_faulty_gauge_is_not_taken_for_drift(faulty, reading):
+    bundle, later, error = drifting(plants.wandering_gain)
+    height = later["height_m"].copy()
+    height[faulty] = height[faulty].map(reading).clip(upper=0.2)
+    assert error(Predictor(bundle).predict(later.assign(height_m=height))) < 1.3
+
+
+@pytest.mark.parametrize("order", ["one by one", "one number", "cut short", "eight at once"])
+def test_a_stream_carries_the_drift_as_a_batch_does(order):
+    bundle, rows, _ = drifting(plants.wandering_gain)
+    rows = rows.head(3200).copy()
+    wagon = rows.index // 100
+    if order == "one number":
+        rows["loading"] = "1"
+    elif order == "cut short":
+        rows = rows[(wagon % 16 < 2) | (rows["point"] < 8)]
+    elif order == "eight at once":
+        rows["time"] -= pd.to_timedelta(wagon % 8 * 599.9, unit="s")
+        rows = rows.sort_values("time")
+    rows.loc[rows.index[[150, -150]], "height_m"] = np.nan
+    predictor = Predictor(bundle)
+    stepped = pd.concat([predictor.step(rows.iloc[start : start + 97]) for start in range(0, len(rows), 97)])
+    assert stepped["prediction"].tolist() == pytest.approx(predictor.predict(rows)["prediction"].tolist(), abs=1e-9)
+
+
+def test_later_heights_change_no_estimate_of_the_drift():
+    bundle, later, _ = drifting(plants.wandering_gain)
+    whole, part = (Predictor(bundle).predict(rows)["prediction"][:433].tolist() for rows in (later, later[:433]))
+    assert part == pytest.approx(whole, abs=1e-9)

@@ -17,20 +17,26 @@ def _goes_on(last_time: int, last_point: float, time: int, point: float) -> bool
     return point > last_point and time - last_time <= LONGEST_PAUSE_NS
 
 
-def _events(rows: Rows) -> zip[tuple[str, int, float]]:
-    return zip(rows.text("loading").tolist(), rows.time.tolist(), rows.column("point").tolist(), strict=True)
+def _events(rows: Rows, places: Ints | slice = slice(None)) -> zip[tuple[str, int, float]]:
+    columns = rows.text("loading"), rows.time, rows.column("point")
+    return zip(*(column[places].tolist() for column in columns), strict=True)
+
+
+def _latest(rows: Rows) -> dict[str, tuple[int, float, int]]:
+    """Each loading's last time, point and run. A step cannot afford to visit every remembered row."""
+    runs = rows.values(RUN)
+    ends = np.concatenate([runs[:-1] != runs[1:], [True]]).nonzero()[0]
+    events = zip(_events(rows, ends), runs[ends].tolist(), strict=True)
+    return {name: (time, point, run) for (name, time, point), run in events}
 
 
 def numbered(rows: Rows, earlier: Rows | None = None) -> Ints:
     """A number for each row's filling, rising with its start, and carrying on from the runs of `earlier`."""
-    runs = [] if earlier is None else earlier.values(RUN).tolist()
-    latest = {
-        name: (time, point, run) for (name, time, point), run in zip(_events(earlier or rows), runs, strict=False)
-    }
-    newest, numbers = max(runs, default=-1), []
+    latest = _latest(earlier) if earlier else {}
+    newest, numbers = max((run for _, _, run in latest.values()), default=-1), []
     for name, time, point in _events(rows):
-        if name in latest and _goes_on(*latest[name][:2], time, point):
-            run = latest[name][2]
+        if (last := latest.get(name)) and _goes_on(last[0], last[1], time, point):
+            run = last[2]
         else:
             run = newest = newest + 1
         latest[name] = time, point, run
@@ -51,13 +57,13 @@ class Totals:
         for row, (name, time, point, mass) in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
             last = self._open.pop(name, None)
             # Points may be numbered from 0 or from 1.
-            total, reached = last[2:] if last and _goes_on(*last[:2], time, point) else (0.0, -int(point == 0))
+            total, reached = last[2:] if last and _goes_on(last[0], last[1], time, point) else (0.0, -int(point == 0))
+            totals.append(total + mass)
             if not math.isnan(mass):
                 total, reached = total + mass, reached + 1
                 if reached < point and not reasons[row]:
                     reasons[row] = "total_t lacks earlier points of this loading"
-            totals.append(math.nan if math.isnan(mass) else total)
             self._open[name] = time, point, total, reached
-            if len(self._open) > 100 * OPEN_AT_ONCE:
+            if not last and len(self._open) > 100 * OPEN_AT_ONCE:
                 del self._open[next(iter(self._open))]
         return {"total_t": np.array(totals)}

@@ -8,12 +8,14 @@ import pandas as pd
 
 from softgauge.candidates.point_network import NetworkThenTrees, Vector
 from softgauge.candidates.regression import Regression
-from softgauge.core.arrays import Floats, Ints, Mask, Texts
+from softgauge.core.arrays import Floats, Ints, Mask
 from softgauge.core.rows import RUN, Rows
 from softgauge.core.sensor import Estimate, Model, Params, Range, Space, Training, require_examples
 from softgauge.core.stored import Scale, Stored
 from softgauge.features.vectors import Design, Features
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING
+from softgauge.kinds.loading.readings import flow_times_time, readings, truck_numbers
+from softgauge.kinds.loading.scale_drift import ScaleDrift
 
 SPACE: Space = {
     "lags": Range(1, 10, 4),
@@ -38,25 +40,17 @@ class Trucks(Stored):
     def _codes(self) -> dict[str, int]:
         return {truck: code for code, truck in enumerate(self.known)}
 
+    @cached_property
+    def _identity(self) -> Floats:
+        return np.eye(len(self.known) + 1)
+
     def one_hot(self, rows: Rows, asked: Ints) -> Floats:
-        codes = [self._codes.get(truck, -1) for truck in _trucks(rows)[asked].tolist()]
-        return np.eye(len(self.known) + 1).take(codes, axis=0)  # −1, not found, picks the last
-
-
-def _trucks(rows: Rows) -> Texts:
-    return rows.derived("trucks", lambda: rows.text("truck"))
-
-
-def readings(rows: Rows) -> Floats:
-    return rows.derived("readings", lambda: np.ascontiguousarray(rows.matrix(LOADING + ADJUSTING)))
-
-
-def flow_times_time(rows: Rows) -> Floats:
-    return rows.column("flow_tps") * rows.column("duration_s")
+        codes = [self._codes.get(truck, -1) for truck in truck_numbers(rows)[asked].tolist()]
+        return self._identity.take(codes, axis=0)  # −1, not found, picks the last
 
 
 def quality_flags(rows: Rows, asked: Ints) -> dict[str, Mask]:
-    return {"truck number is missing or not valid": pd.isna(_trucks(rows)[asked])}
+    return {"truck number is missing or not valid": pd.isna(truck_numbers(rows)[asked])}
 
 
 class FlowTimesTime(Model):
@@ -71,30 +65,36 @@ class WagonFeatures(Features):
 
     trucks: Trucks
     lags: int
+    drift: ScaleDrift | None = None  # without it, as in a stored model of format 1: the mean height so far
 
     def design(self, rows: Rows, asked: Ints, compact: bool = False) -> Design:
-        return rows.in_this_step((self.lags, *self.trucks.known), asked, lambda: self._design(rows, asked))
+        key = (self.lags, self.drift and self.drift.key, *self.trucks.known)
+        return rows.in_this_step(key, asked, lambda: self._design(rows, asked))
 
     def _design(self, rows: Rows, asked: Ints) -> Design:
         earlier = rows.history.back(asked, np.arange(self.lags + 1))
         fed = flow_times_time(rows)
         now, point = fed[asked, None], rows.column("point")[asked, None]
         per_lag = [
-            readings(rows)[earlier].reshape(len(asked), earlier.shape[1] * len(LOADING + ADJUSTING)),
+            readings(rows).take(earlier, axis=0).reshape(len(asked), earlier.shape[1] * len(LOADING + ADJUSTING)),
             fed[earlier],
             rows.column("flow_tps")[earlier[:, 1:]] * rows.column("duration_s")[asked, None],  # coal still falling
         ]
-        heights = rows.derived("height so far", lambda: rows.history.running_sums(rows.column("height_m")))
-        mean_height = (heights / (rows.history.position + 1))[asked, None]
-        rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, mean_height]
+        rest = [readings(rows)[asked] * now, point == FIRST_POINTS, point, self._running_means(rows, asked)]
         # Unknown trucks get no column. The known trucks' effects shrink towards zero, so they get the fleet's average.
-        matrix = np.hstack([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]])
+        matrix = np.concatenate([*per_lag, *rest, self.trucks.one_hot(rows, asked)[:, :-1]], axis=1)
         return Design(matrix, now, quality_flags(rows, asked))
+
+    def _running_means(self, rows: Rows, asked: Ints) -> Floats:
+        if drift := self.drift:
+            return rows.in_this_step(drift.key, asked, lambda: drift(rows, asked))
+        heights = rows.derived("height so far", lambda: rows.history.running_sums(rows.column("height_m")))
+        return np.asarray(heights / (rows.history.position + 1))[asked, None]
 
     @property
     def _physical(self) -> int:
-        count = len(LOADING + ADJUSTING)
-        return (self.lags + 1) * (count + 1) + self.lags + count + len(FIRST_POINTS) + 2
+        count, means = len(LOADING + ADJUSTING), self.drift.width if self.drift else 1
+        return (self.lags + 1) * (count + 1) + self.lags + count + len(FIRST_POINTS) + 1 + means
 
     def groups(self, compact: bool = False) -> Ints:
         return np.minimum(np.arange(self._physical + len(self.trucks.known)), self._physical)

@@ -27,6 +27,8 @@ from softgauge.core.sensor import (
 from softgauge.core.settings import LabelDelaySettings
 from softgauge.kinds.loading import deviations, fillings, inputs
 from softgauge.kinds.loading.deviations import ADJUSTING, LOADING, MASS
+from softgauge.kinds.loading.fit_drift import fit_drift
+from softgauge.kinds.loading.scale_drift import EARLIER_WAGONS
 from softgauge.kinds.loading.simulator import simulate_wagons
 
 MOST_TRUCKS = 200
@@ -89,7 +91,7 @@ class Loading(Kind[LoadingSettings]):
 
     @property
     def memory(self) -> tuple[int, int]:
-        return fillings.OPEN_AT_ONCE, 10 * self.settings.points
+        return fillings.OPEN_AT_ONCE + EARLIER_WAGONS, 10 * self.settings.points
 
     def label(self, rows: Rows) -> Labels:
         loading, mass = rows.history.run, rows.table[MASS]
@@ -99,7 +101,9 @@ class Loading(Kind[LoadingSettings]):
 
     def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> inputs.WagonFeatures:
-            return inputs.WagonFeatures(trucks=inputs.Trucks.of(training, MOST_TRUCKS), lags=params["lags"])
+            trucks = inputs.Trucks.of(training, MOST_TRUCKS)
+            drift = fit_drift(training, trucks, self.settings.points)
+            return inputs.WagonFeatures(trucks=trucks, lags=params["lags"], drift=drift)
 
         def sctcn(training: Training, params: Params) -> Model:
             from softgauge.candidates.fit_sctcn import fit_sctcn
