@@ -34,7 +34,7 @@ class History:
         run = self._client.create_run(
             self._experiment,
             start_time=int(event.time.timestamp() * 1000),
-            run_name=f"{event.number}: {event.action.replace('_', ' ')} v{event.version}",
+            run_name=f"{event.number}: {event.action.replace('_', ' ')} v{event.version or event.champion}",
             tags={**shown, "event": event.model_dump_json()},
         )
         self.events.append(event)

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from softgauge.errors import Fault
-from softgauge.registry import descriptions, requirements
+from softgauge.inference.learning_events import LearningAction
+from softgauge.registry import descriptions, learning_events, requirements
 from softgauge.registry.client import MlflowException
 from softgauge.registry.history import History
 from softgauge.registry.records import Action, Contest, Event
@@ -114,7 +115,7 @@ class Ledger:
             return f"the champion has changed since its contest, from {then} to {now}"
         return ""
 
-    def record(self, action: Action, version: int | None, **details: Any) -> Event:
+    def record(self, action: Action | LearningAction, version: int | None, **details: Any) -> Event:
         """Write an event and carry it out. A challenger waits only while nothing stands against its approval."""
         history = self.history
         champion = details.pop("champion", history.champion)
@@ -141,6 +142,8 @@ class Ledger:
 
     def _carry_out(self, event: Event) -> None:
         """Safe to repeat."""
+        if event.newest:
+            learning_events.publish(self.registry, self.history)
         if event.action in {"approved", "rolled_back"}:
             self.registry.point("champion", event.champion)
             self.vanished = False

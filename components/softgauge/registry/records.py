@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel
 
+from softgauge.inference.learning_events import LearningAction, Newest
+
 Action = Literal["contested", "approved", "rejected", "rolled_back", "moved_by_hand", "refused"]
 # How far the name of who acted can be trusted.
 Identity = Literal["system user", "self-declared", "automatic", "unknown"]
@@ -35,7 +37,7 @@ class Event(BaseModel):
 
     number: int
     time: AwareDatetime
-    action: Action
+    action: Action | LearningAction
     version: int | None
     champion: int | None
     challenger: int | None
@@ -44,6 +46,7 @@ class Event(BaseModel):
     reason: str = ""
     warning: str = ""  # what an override overrode, or what is wrong with a hand-moved alias
     contest: Contest | None = None
+    newest: Newest | None = None  # for a change to learning, which is the sensor's and names no version
 
     def summary(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"contest"})
