@@ -136,9 +136,10 @@ def test_sent_and_ingested_labels_are_one_store_in_which_the_later_word_stands(p
 
 def test_a_first_lasting_offset_is_corrected_though_validation_chose_the_slowest_mean(plant, live):
     bundle = softgauge.load("lab", plant.root).bundle
-    slowest = Predictor(replace(bundle, correction=bundle.correction.model_copy(update={"shares": [0, 0, 0, 1.0]})))
+    slowest = replace(bundle, correction=bundle.correction.model_copy(update={"shares": [0, 0, 0, 1.0]}))
     rows = history()[TRAINED - 200 : TRAINED + 100].reset_index(drop=True)
-    assert (rows["y"] - slowest.predict(rows)["prediction"])[220 + 4 + 8 :].abs().max() < DRIFT / 5
+    for predictor in map(Predictor, (slowest, replace(slowest, learning=None))):
+        assert (rows["y"] - predictor.predict(rows)["prediction"])[220 + 4 + 8 :].abs().max() < DRIFT / 5
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,13 @@ def test_a_row_stamped_far_ahead_is_forgotten(plant):
     assert_same(*(table.filter(regex="time|prediction|status") for table in (found, expected)))
 
 
+def test_many_rows_stamped_a_month_ahead_jam_nothing():
+    predictor, frame = predictor_of("estimate"), clean("estimate", 200)
+    predictor.step(frame[:150])
+    predictor.step(frame[120:150].assign(time=frame["time"] + pd.Timedelta(days=30)))
+    assert predictor.step(frame[150:])["prediction"].notna().all()
+
+
 @pytest.mark.parametrize("fault", ["frozen", "spike"])
 def test_a_fault_just_after_an_outage_is_seen(fault):
     predictor, frame = predictor_of("estimate"), clean("estimate", 190)
@@ -253,7 +260,7 @@ def test_labels_sent_later_count_as_if_they_had_come_with_their_rows():
 
 
 def test_the_correction_follows_a_step_and_ignores_a_slip_and_stale_labels():
-    predictor, frame = predictor_of("estimate"), clean("estimate", 1500)
+    predictor, frame = Predictor(replace(predictor_of("estimate").bundle, learning=None)), clean("estimate", 1500)
     plain = Predictor(replace(predictor.bundle, correction=None)).predict(frame)["prediction"]
     frame["y"] = plain + 2.0 * (frame.index >= 100)
     frame.loc[50, "y"] = 500

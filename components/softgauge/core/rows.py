@@ -41,7 +41,8 @@ class RunIndex:
 
     def back(self, rows: Ints, lags: Ints) -> Ints:
         """(rows, lags): the row that many steps earlier, or the run's first where it is too short."""
-        steps = np.minimum(lags, np.maximum(self.position[rows, None], 0))
+        earlier = np.maximum(self.position[rows, None], 0)
+        steps = np.minimum(lags, earlier)
         return np.asarray(self._by_run[self._rank[rows, None] - steps])
 
     def running_sums(self, values: Floats) -> Floats:

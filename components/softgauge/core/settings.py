@@ -204,7 +204,13 @@ class Settings(Section):
         return pd.Timestamp(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(self.source.timezone)))
 
 
+class LearningSettings(Section):
+    mode: Literal["auto", "bias", "off"] = "auto"
+    limit: float | None = Field(default=None, gt=0)  # in the target's unit. None: from the labels' spread
+
+
 class LabelDelaySettings(Settings):
     """For kinds whose labels are measured, and come back some time after their rows."""
 
     label_delay: Duration | None = None  # None: labels are never used at prediction
+    learning: LearningSettings = LearningSettings()

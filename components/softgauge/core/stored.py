@@ -1,7 +1,9 @@
-"""Fitted values as plain data: JSON, with ONNX graphs and LightGBM text in files beside it. Never a pickle."""
+"""Fitted values as plain data: JSON, with ONNX graphs, LightGBM text and arrays in files beside it. Never a pickle."""
 
 import hashlib
+import io
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -54,6 +56,21 @@ class Attachment:
         return core_schema.with_info_plain_validator_function(cls._read, serialization=write)
 
 
+class Array(Attachment):
+    """Too many numbers for JSON."""
+
+    suffix = ".npy"
+
+    @classmethod
+    def of(cls, values: Floats) -> Self:
+        np.save(file := io.BytesIO(), values)
+        return cls(file.getvalue)
+
+    @cached_property
+    def values(self) -> Floats:
+        return np.asarray(np.load(io.BytesIO(self._content()), allow_pickle=False))
+
+
 class Scale(Stored):
     """(x − offset) / unit for each column. A constant column is left unscaled."""
 
@@ -75,6 +92,13 @@ class Scale(Stored):
     @classmethod
     def standard(cls, values: Floats) -> Self:
         return cls._of(values.mean(axis=0), values.std(axis=0))
+
+    @classmethod
+    def robust(cls, values: Floats) -> Self:
+        """By the middle 90 %, unless a column seldom moves. Blanks are passed over."""
+        low, middle, high = np.nanquantile(values, [0.05, 0.5, 0.95], axis=0)
+        spread, deviation = (high - low) / 3.29, np.nanstd(values, axis=0)
+        return cls._of(middle, np.where(spread > 0.3 * deviation, spread, deviation))
 
     def __call__(self, values: Floats) -> Floats:
         return (values - self.offset) / self.unit

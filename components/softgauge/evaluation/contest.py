@@ -54,7 +54,9 @@ def hold_contest(data: ContestData, predictors: Mapping[str, Predictor], earlier
     kind, holdout, answers = data.kind, data.holdout, {}
     for role, predictor in predictors.items():
         if role != "naive" and label_delay_of(predictor) != label_delay_of(predictors["challenger"]):
-            predictor = Predictor(replace(predictor.bundle, correction=predictors["challenger"].bundle.correction))
+            correction = predictors["challenger"].bundle.correction
+            learning = predictor.bundle.learning if correction else None
+            predictor = Predictor(replace(predictor.bundle, correction=correction, learning=learning))
         answers[role] = data.answer(predictor)
 
     own_rule = kind.naive_rule + ", corrected by late labels" * bool(predictors["naive"].bundle.correction)

@@ -11,6 +11,7 @@ from softgauge.core.arrays import Floats, Ints, Mask, any_of
 from softgauge.core.rows import Rows, RunIndex
 from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, UNUSABLE_RANGES, Estimate, Model, Training
 from softgauge.core.stored import Stored
+from softgauge.features.lagged_inputs import TOO_LITTLE_HISTORY
 
 TARGET = "~target"  # the target as known at each row, which may be a held value
 MEASURED = "~measured"  # the target where it was really measured: the source of labels
@@ -92,9 +93,7 @@ class Series(Stored):
             farthest = np.nan_to_num(beyond[earlier]).max(axis=1)
             quality_flags[FAR_OUTSIDE.format(name)] = farthest > DOUBTFUL_RANGES
             unusable |= farthest > UNUSABLE_RANGES
-        quality_flags["too little history since the last gap or missing input"] = available < max(
-            length, self.fewest_rows
-        )
+        quality_flags[TOO_LITTLE_HISTORY] = available < max(length, self.fewest_rows)
         return values[earlier], unusable, quality_flags
 
     def _beyond_training(self, rows: Rows) -> dict[str, Floats]:

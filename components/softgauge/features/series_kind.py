@@ -155,9 +155,9 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
     def memory(self) -> tuple[int, int]:
         return 1, max(self.settings.window + STUCK_ROWS, self.settings.frozen_after, faults.FEWEST) + 1
 
-    def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
+    def bearing_on_later_rows(self, table: pd.DataFrame, count: int) -> Ints:
         readings, period = table[self.schema.readings(table)], pd.factorize(self.stamps(table["time"]))[0]
-        return faults.bearing_on(readings, period, self.memory[1] + self.settings.hold, self.settings.frozen_after)
+        return faults.bearing_on(readings, period, count + self.settings.hold, self.settings.frozen_after)
 
     def offered_inputs(self, rows: Rows) -> list[str]:
         """Columns that were stored before `inputs` was narrowed, and the running condition's, are not among them."""

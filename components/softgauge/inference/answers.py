@@ -11,8 +11,7 @@ import pyarrow as pa
 from pandas.api.internals import create_dataframe_from_blocks  # type: ignore[import-not-found]
 
 from softgauge.core.arrays import Ints, Texts, any_of
-from softgauge.core.sensor import Kind
-from softgauge.core.settings import Settings
+from softgauge.inference.bundle import Bundle
 from softgauge.io.readers.times import utc_times
 
 FEW_ROWS = 16
@@ -32,11 +31,11 @@ class Answers:
 
     @classmethod
     def blank(
-        cls, kind: Kind[Settings], time: Ints, keys: Mapping[str, np.ndarray], reasons: Texts, version: int | None
+        cls, bundle: Bundle, time: Ints, keys: Mapping[str, np.ndarray], reasons: Texts, version: int | None
     ) -> Answers:
-        none = np.full((len(time), len(kind.output_suffixes)), np.nan)
-        extras = dict.fromkeys(kind.extra_columns, none[:, 0])
-        return cls(time, keys, kind.output_suffixes, none, none, reasons, extras, version)
+        none = np.full((len(time), len(bundle.kind.output_suffixes)), np.nan)
+        extras = dict.fromkeys(bundle.extra_columns, none[:, 0])
+        return cls(time, keys, bundle.kind.output_suffixes, none, none, reasons, extras, version)
 
     @property
     def status(self) -> list[str]:

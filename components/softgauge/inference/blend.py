@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from softgauge.core.arrays import Ints, Mask
+from softgauge.core.arrays import Ints
 from softgauge.core.rows import Rows
-from softgauge.core.sensor import Estimate, Model
+from softgauge.core.sensor import Estimate, Lookback, Model
+from softgauge.core.sensor.model import either
 from softgauge.inference.input_guard import InputGuard
 
 
@@ -22,15 +23,17 @@ class Blend:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for model in self.models for name in model.columns))
 
-    def predict(self, rows: Rows, asked: Ints) -> Estimate:
+    def predict(self, rows: Rows, asked: Ints, also_read: Sequence[Lookback] = ()) -> Estimate:
         estimates = [model.predict(rows, asked) for model in self.models]
-        quality_flags: dict[str, Mask] = {}
-        for reason, holds in (doubt for estimate in estimates for doubt in estimate.quality_flags.items()):
-            quality_flags[reason] = quality_flags[reason] | holds if reason in quality_flags else holds
+        quality_flags = either(*(estimate.quality_flags for estimate in estimates))
         values = np.add.reduce([weight * each.values for weight, each in zip(self.weights, estimates, strict=True)])
         flags = [estimate.flags for estimate in estimates if estimate.flags is not None]
         mean = Estimate(values, quality_flags, np.dot(self.weights, flags) if flags else None)
-        return self.guard.checked(mean, rows, asked, self._reach) if self.guard else mean
+        return self.guard.checked(mean, rows, asked, self._reach, [*self.lookbacks, *also_read]) if self.guard else mean
+
+    @cached_property
+    def lookbacks(self) -> list[Lookback]:
+        return [lookback for model in self.models for lookback in model.lookbacks]
 
     @cached_property
     def _reach(self) -> int:

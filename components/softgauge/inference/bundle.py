@@ -1,7 +1,7 @@
 """A model as data: JSON, ONNX and LightGBM text, with a few rows and the answers that its original gave."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from softgauge.core import plugins
-from softgauge.core.arrays import Floats, Texts
-from softgauge.core.sensor import Kind
+from softgauge.core.arrays import Floats, Ints, Texts
+from softgauge.core.rows import Rows
+from softgauge.core.sensor import STUCK_ROWS, Estimate, Kind, Lookback
+from softgauge.core.sensor.model import either
 from softgauge.core.settings import OPERATIONAL, Settings
 from softgauge.data.suite import Limit, bounds_of
 from softgauge.errors import Fault
@@ -18,6 +20,8 @@ from softgauge.inference.blend import Blend
 from softgauge.inference.correction import Correction
 from softgauge.inference.envelope import Envelope
 from softgauge.inference.input_guard import InputGuard
+from softgauge.inference.learner import Learner
+from softgauge.inference.learning import CORRECTION, Learning
 from softgauge.inference.model_formats import model_formats, packages_to_read
 from softgauge.kinds import build_kind
 
@@ -32,7 +36,38 @@ class Bundle:
     limits: list[Limit]
     model: Blend
     half_widths: dict[str, list[float]] | None  # of the 90 % interval, by status. The naive rule has none
-    correction: Correction | None = None
+    correction: Correction | None = None  # where labels come back
+    learning: Learning | None = None  # format 1 has only the correction
+
+    @cached_property
+    def learner(self) -> Learner | None:
+        return Learner(self.correction, self.learning) if self.correction else None
+
+    @property
+    def columns(self) -> list[str]:
+        """The inputs that it needs, where the schema leaves that open."""
+        return list(dict.fromkeys([*self.model.columns, *(self.learning.columns if self.learning else ())]))
+
+    @cached_property
+    def lookbacks(self) -> list[Lookback]:
+        return [*self.model.lookbacks, *(self.learning.lookbacks if self.learning else ())]
+
+    @cached_property
+    def memory(self) -> int:
+        """How many of a stream's rows an answer draws on."""
+        return max([self.kind.memory[1], *(lookback.memory + STUCK_ROWS for lookback in self.lookbacks)])
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return [*self.kind.extra_columns, *[CORRECTION] * bool(self.learning)]
+
+    def estimate(self, rows: Rows, asked: Ints) -> Estimate:
+        """The model's own, with the quality flags of all that learning reads too."""
+        if not (self.learning and self.learning.essential):
+            return self.model.predict(rows, asked)
+        estimate = self.model.predict(rows, asked, self.learning.lookbacks)
+        lacking = self.learning.essential.quality_flags(rows, asked)
+        return replace(estimate, quality_flags=either(estimate.quality_flags, lacking))
 
     def flag_impossible(self, values: Floats, reasons: Texts) -> None:
         """Gives a reason to final `values` outside the target's limits, and blanks those that no usual error explains.
@@ -65,6 +100,7 @@ class Bundle:
             "limits": [limit.model_dump() for limit in self.limits],
             "half_widths": self.half_widths,
             "correction": self.correction and self.correction.model_dump(),
+            "learning": self.learning and self.learning.model_dump(mode="json", context={"folder": folder}),
             "envelope": self.model.guard and self.model.guard.envelope.model_dump(mode="json"),
             "models": [
                 {
@@ -107,4 +143,5 @@ class Bundle:
             model=blend,
             half_widths=manifest["half_widths"],
             correction=manifest["correction"] and Correction.model_validate(manifest["correction"]),
+            learning=(rule := manifest.get("learning")) and Learning.model_validate(rule, context={"folder": folder}),
         )

@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -14,7 +16,7 @@ from softgauge.inference.bundle import Bundle
 from softgauge.inference.late_labels import LateLabels
 from softgauge.inference.predictor import Given, Predictor
 from softgauge.inference.step_log import StepLog
-from softgauge.inference.stream import Stream
+from softgauge.inference.stream import History, Stream
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.storage.workspace import WorkspaceStorage
 
@@ -32,6 +34,14 @@ def require_same_quantity(today: SensorConfig, trained: Kind[Settings], version:
             f"Version {version} of {today.name} predicts {then}, but its sensor file now names {now}.",
             "Retrain and approve a model for the new target, or put the sensor file back.",
         )
+
+
+class Recalled(NamedTuple):
+    """What followed from the workspace, as it stood at `stamp`."""
+
+    stamp: stored_rows.Stamp
+    late_labels: LateLabels | None
+    readings: pd.DataFrame
 
 
 class InService(Predictor):
@@ -55,9 +65,11 @@ class InService(Predictor):
             (today.settings.instant(span.start), today.settings.instant(span.end)) for span in today.settings.exclude
         ]
         self._origin = registered, version, workspace, sensor, fitted_until
+        if registered.learning:
+            fitted_until = pd.Timestamp(registered.learning.start.time, tz="UTC").as_unit("us")
         self._workspace, self._sensor, self._fitted_until = workspace, sensor, fitted_until
         self._steps = StepLog(workspace, sensor)
-        self._recalled: tuple[stored_rows.Stamp, LateLabels | None] = (), None
+        self._recalled: Recalled | None = None
         self._stepping_from: LateLabels | None = None
 
     @classmethod
@@ -82,33 +94,38 @@ class InService(Predictor):
 
     def resumed_stream(self) -> Stream:
         """As it stood after the last rows that were sent to `/step`."""
-        self._recalled = (), None  # the stamp does not cover those rows
+        self._recalled = None  # the stamp does not cover those rows
         stream, most = self.stream(), min(RESUMED_ROWS, RESUMED_CELLS // len(self.schema.known))
         if len(table := self._steps.rows(self.schema, most)):
             with suppress(Refused):  # it then starts with no history
                 stream.step(self.inputs(table))
         return stream
 
-    def _stored(self) -> LateLabels | None:
-        if self.bundle.correction is None:
-            return None
-        stamp = stored_rows.stamp(self._workspace, self._sensor, self._steps.labels_file)
-        if stamp != self._recalled[0]:
-            self._recalled = stamp, self._recall()
-        return self._recalled[1]
+    def history(self) -> History | None:
+        """A model that reads far back would otherwise need hundreds of rows before its first sound answer."""
+        return self._rows_before if self.bundle.lookbacks else None
 
-    def _recall(self) -> LateLabels | None:
+    def _rows_before(self, time: int) -> pd.DataFrame:
+        return stored_rows.before(self._now().readings, self.bundle, time)
+
+    def _stored(self) -> LateLabels | None:
+        return self._now().late_labels if self.bundle.correction else None
+
+    def _now(self) -> Recalled:
+        stamp = stored_rows.stamp(self._workspace, self._sensor, self._steps.labels_file)
+        if self._recalled is None or stamp != self._recalled.stamp:
+            self._recalled = self._recall(stamp)
+        return self._recalled
+
+    def _recall(self, stamp: stored_rows.Stamp) -> Recalled:
         """Errors on the training rows are too small to learn from, but their labels show what is plausible."""
-        if (late_labels := super().late_labels()) is None:
-            return None
         schema, kind = self.schema, self.bundle.kind
-        table, stream = self.inputs(stored_rows.latest(self._workspace, self._sensor, schema)), self.stream(late_labels)
-        stream.note_labels(table)
-        table = table[table[schema.readings(table)].notna().any(axis=1)]
-        if len(table) and (last := table["time"].iloc[-1]) > self._fitted_until:
-            table = table[kind.stamps(table["time"]) <= last]  # more readings may come for the last period
-            first = int(table["time"].searchsorted(self._fitted_until, side="right"))
-            history = kind.bearing_on_later_rows(table[:first])[0] if first and not schema.keys else first
-            stream.step(table[history:], self._fitted_until + pd.Timedelta(microseconds=1), final=True)
-        late_labels.learn_all()
-        return late_labels
+        table = self.inputs(stored_rows.latest(self._workspace, self._sensor, schema))
+        readings = table[table[schema.readings(table)].notna().any(axis=1)]
+        if (late_labels := super().late_labels()) is not None:
+            stream = self.stream(late_labels, partial(stored_rows.before, readings, self.bundle))
+            stream.note_labels(table)
+            if len(readings):  # more readings may come for the last period
+                whole = kind.stamps(readings["time"]).between(self._fitted_until, readings["time"].iloc[-1], "right")
+                stream.step(readings[whole], final=True)
+        return Recalled(stamp, late_labels, readings if self.bundle.lookbacks else readings[:0])

@@ -1,5 +1,6 @@
 """Flags the estimates that rest on inputs unlike those of training, whatever the model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from softgauge.core.arrays import Floats, Ints, Mask, any_of, in_parts
 from softgauge.core.rows import REPAIRED, Rows
-from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, STUCK_ROWS, Estimate, Kind
+from softgauge.core.sensor import DOUBTFUL_RANGES, FAR_OUTSIDE, STUCK_ROWS, Estimate, Kind, Lookback
 from softgauge.core.settings import Settings
 from softgauge.inference.envelope import Envelope
 
@@ -44,8 +45,10 @@ class InputGuard:
         before = np.where(previous == known[:, None], np.nan, readings[previous[:, 0]])
         return cls(kind, Envelope.of(names, readings[known], before))
 
-    def checked(self, estimate: Estimate, rows: Rows, asked: Ints, reach: int) -> Estimate:
-        """For a model that reads `reach` rows. Its own quality flags come first."""
+    def checked(
+        self, estimate: Estimate, rows: Rows, asked: Ints, reach: int, lookbacks: Sequence[Lookback]
+    ) -> Estimate:
+        """For a model that reads `reach` rows, and those of its `lookbacks`. Its own quality flags come first."""
         if not (count := len(self.envelope.names)):
             return estimate
         (findings,) = rows.per_row(self, np.arange(len(rows)), lambda new: [self._findings(rows, new)])
@@ -56,6 +59,9 @@ class InputGuard:
             parts = in_parts(asked, CELLS_AT_ONCE // reach)
             worst = [lasting[rows.history.back(part, np.arange(reach))].max(axis=1) for part in parts]
             found = np.maximum(found, np.concatenate(worst))
+            for lookback in lookbacks:
+                worst = [lasting[lookback.rows_read(rows, part)].max(axis=1, initial=SOUND) for part in parts]
+                found = np.maximum(found, np.concatenate(worst))
         quality_flags = dict(estimate.quality_flags)
         for finding in np.unique(found[found > SOUND]).tolist():
             reason = REASONS[finding // count].format(self.envelope.names[finding % count])

@@ -22,12 +22,13 @@ def half_widths(residuals: Floats, degraded: Mask) -> dict[str, list[float]]:
     errors = np.abs(residuals)
     answered = np.isfinite(errors).all(axis=1)
     sound, doubtful = errors[answered & ~degraded], errors[answered & degraded]
-    ok = _quantile(sound if len(sound) >= FEWEST_RESIDUALS else errors[answered])
+    ok = half_width(sound if len(sound) >= FEWEST_RESIDUALS else errors[answered])
     # With too few degraded rows to measure, the worst error seen stands in.
-    wide = _quantile(doubtful) if len(doubtful) >= FEWEST_RESIDUALS else errors[answered].max(axis=0)
+    wide = half_width(doubtful) if len(doubtful) >= FEWEST_RESIDUALS else errors[answered].max(axis=0)
     return {"ok": ok.tolist(), "degraded": np.maximum(ok, wide).tolist()}
 
 
-def _quantile(errors: Floats) -> Floats:
+def half_width(errors: Floats) -> Floats:
+    """From the sizes of errors."""
     level = min(COVERAGE * (1 + 1 / len(errors)), 1.0)
     return np.asarray(np.quantile(errors, level, axis=0, method="higher"))

@@ -1,65 +1,67 @@
-"""What late labels teach a model in service: its drift correction, and how wide its intervals must be.
+"""A model's labels and its own answers to their rows, from which its learner's state at any moment follows.
 
-It follows from the labels and the model's own answers, in time order, and not from the order in which they came.
-So a label that is corrected, or comes after newer ones, counts as if it had been right and on time.
+That state depends on the labels' times, and not on the order in which they came. So a label that is corrected,
+or comes after newer ones, counts as if it had been right and on time.
 """
 
 import copy
 import math
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from softgauge.core.arrays import Floats, Mask
-from softgauge.core.interval_width import Width
 from softgauge.data.label_faults import LabelCheck
-from softgauge.inference.correction import Bias, Correction, RunningBias
+from softgauge.inference.learner import FAR, Example, Issued, Learner, Learnt, State
 
 MOST_REMEMBERED = 100_000  # answers, and labels
-CHECKPOINT_EVERY = 256  # labels
+CHECKPOINT_EVERY = 64  # labels. Older checkpoints are thinned, so their number grows with the logarithm of the labels'
+ROWS_AT_ONCE = 4096
 
 Name = tuple[Any, ...]  # a row's time in nanoseconds, and its keys
 Label = tuple[Name, int, float]  # its row, its own time, and its value
 
 
-class Issued(NamedTuple):
-    """A model's answer before any learning."""
-
-    value: float
-    half_width: float
-    sound: bool
-
-
-class Learnt(NamedTuple):
-    """The state just after a label."""
-
-    bias: Bias
-    widening: float
+class Verdict(NamedTuple):
     fault: str = ""
-    earlier: int = 0  # labels before it that turned out to share its verdict
+    earlier: int = 0  # labels before it that turned out to share it
+
+
+class Cursor(NamedTuple):
+    """The learner after some number of labels."""
+
+    place: int
+    state: State
+    before_repeats: State  # before the newest value first came, in case the analyser proves to be stuck on it
+    check: LabelCheck
+
+
+_place = attrgetter("place")
 
 
 class LateLabels:
-    def __init__(self, correction: Correction, trusting: bool = False) -> None:
-        """`trusting` leaves out the checks for runs of bad labels and for lasting offsets."""
-        self._delay, self._rule, self._trusting = correction.delay, RunningBias(correction, not trusting), trusting
+    def __init__(self, learner: Learner, trusting: bool = False) -> None:
+        """`trusting` leaves out the checks for runs of bad labels."""
+        self.learner, self._trusting = learner, trusting
         self._labels: dict[Name, Mapping[int, float]] = {}  # a period may hold several
         self._names: list[Name] = []  # of those, in order
         self._times: list[int] = []
-        self._learnt = [Learnt(self._rule.start, 1.0)]  # before the first label, and after each that has been due
-        self._checks = [LabelCheck()]  # as it stood before every CHECKPOINT_EVERY labels
-        self._check = LabelCheck()
+        self._verdicts: list[Verdict] = []  # on those that have been due
+        self._cursor = Cursor(0, learner.start, learner.start, LabelCheck())
+        self._checkpoints = [_apart(self._cursor)]
         self._issued: dict[Name, Issued] = {}
         self._inherited: Mapping[Name, Issued] = {}
 
     def branch(self) -> LateLabels:
         """A copy that carries on by itself. Its rows may lack history, or be a what-if, so our sound answers stand."""
         twin = copy.copy(self)
-        twin._labels, twin._names, twin._learnt = self._labels.copy(), self._names.copy(), self._learnt.copy()
-        twin._times, twin._checks, twin._check = self._times.copy(), self._checks.copy(), self._check.copy()
+        twin._labels, twin._names, twin._times = self._labels.copy(), self._names.copy(), self._times.copy()
+        twin._verdicts, twin._checkpoints = self._verdicts.copy(), self._checkpoints.copy()
+        twin._cursor = _apart(self._cursor)
         twin._inherited = {**self._inherited, **self._issued} if self._inherited else self._issued.copy()
         twin._issued = {}
         return twin
@@ -89,31 +91,34 @@ class LateLabels:
                 self._times.insert(place, name[0])
             self._unlearn_from(place)
 
-    def answer(self, names: Sequence[Name], values: Floats, halves: Floats, sound: Mask) -> tuple[Floats, Floats]:
-        """The corrected values, and their intervals' half-widths."""
-        biases, widenings = [], []
-        for name, value, half, is_sound in zip(
-            names, values[:, 0].tolist(), halves[:, 0].tolist(), sound.tolist(), strict=True
-        ):
-            learnt = self._known_at(name[0])
-            biases.append(self._rule.at(learnt.bias, name[0]))
-            widenings.append(learnt.widening)
-            if not math.isnan(value):
-                self._issue(name, Issued(value, half, is_sound))
+    def answer(self, names: Sequence[Name], values: Floats, halves: Floats, sound: Mask, features: Floats) -> Learnt:
+        """For rows in time order, from the model's own `values` and the labels that were known by each row's time."""
+        learner, times = self.learner, [name[0] for name in names]
+        packed = map(np.ndarray.tobytes, features)
+        issued = map(Issued, values.tolist(), halves.tolist(), sound.tolist(), packed, strict=True)
+        for name, own in zip(names, issued, strict=True):
+            if not math.isnan(own.value):
+                self._issue(name, own)
+        learnt = Learnt(*np.empty((3, len(values))))
+        moments, first, since = np.array(times), 0, learner.since
+        for (due, _), run in groupby((learner.delay.count_known(self._times, time), time > since) for time in times):
+            known, beyond = learner.at(self._state_after(due), times[first]).known[-1], first + len(list(run))
+            for start in range(first, beyond, ROWS_AT_ONCE):
+                part = slice(start, min(start + ROWS_AT_ONCE, beyond))
+                found = learner.answer(known, moments[part], values[part], features[part])
+                for column, own_part in zip(learnt, found, strict=True):
+                    column[part] = own_part
+            first = beyond
         self._forget_the_oldest()
-        return values + np.reshape(biases, values.shape), halves * np.reshape(widenings, halves.shape)
-
-    def learn_all(self) -> None:
-        """Once, for all the branches to come."""
-        self._learn_first(len(self._names))
+        return learnt
 
     def left_out(self) -> list[tuple[int, str]]:
         """The time and fault of each label that has been due, and is not believed."""
         faults: list[str] = []
-        for learnt in self._learnt[1:]:
-            earlier = min(learnt.earlier, len(faults))
-            faults[len(faults) - earlier :] = [learnt.fault] * (earlier + 1)
-        return [(name[0], fault) for name, fault in zip(self._names, faults, strict=False) if fault]
+        for fault, earlier in self._verdicts:
+            shared = min(earlier, len(faults))
+            faults[len(faults) - shared :] = [fault] * (shared + 1)
+        return [(time, fault) for time, fault in zip(self._times, faults, strict=False) if fault]
 
     def _label_at(self, name: Name, time: int) -> float | None:
         return self._labels.get(name, {}).get(time)
@@ -126,50 +131,79 @@ class LateLabels:
         if name in self._labels:
             self._unlearn_from(bisect_left(self._names, name))
 
-    def _known_at(self, time: int) -> Learnt:
-        due = self._delay.count_known(self._times, time)
-        self._learn_first(due)
-        return self._learnt[due]
+    def _state_after(self, count: int) -> State:
+        nearest = self._checkpoints[bisect_right(self._checkpoints, count, key=_place) - 1]
+        if not nearest.place <= self._cursor.place <= count:
+            self._cursor = _apart(nearest)
+        while self._cursor.place < count:
+            self._cursor = self._after_one_more(self._cursor)
+            if self._cursor.place >= self._checkpoints[-1].place + CHECKPOINT_EVERY:
+                self._checkpoints = _thinned([*self._checkpoints, _apart(self._cursor)])
+        return self._cursor.state
 
-    def _learn_first(self, count: int) -> None:
-        for place in range(len(self._learnt) - 1, count):
-            fault, earlier = ("", 0) if self._trusting else self._check.judge(self._value(place))
-            first = max(place - earlier, 0)
-            bias, widening = self._learnt[first][:2]
-            for believed in range(first, place + 1) if not fault else ():
-                bias, widening = self._learn(believed, bias, widening)
-            self._learnt.append(Learnt(bias, widening, fault, earlier))
-            if (place + 1) % CHECKPOINT_EVERY == 0:
-                self._checks.append(self._check.copy())
+    def _after_one_more(self, cursor: Cursor) -> Cursor:
+        place, state, before_repeats, check = cursor
+        value = self._value(place)
+        if not place or value != self._value(place - 1):
+            before_repeats = state
+        fault, earlier = ("", 0) if self._trusting else check.judge(value)
+        if not fault:
+            for believed in range(max(place - earlier, 0), place + 1):
+                before, state = state, self._learn(state, believed)
+            if state.held_back and state.held_back.time == self._times[place]:
+                fault, earlier = FAR, 0
+            elif before.held_back and state.far_side and before.held_back.time == self._times[place - 1]:
+                earlier = max(earlier, 1)
+        elif earlier:
+            state = before_repeats
+        self._verdicts[place : place + 1] = [Verdict(fault, earlier)]
+        return Cursor(place + 1, state, before_repeats, check)
 
-    def _learn(self, place: int, bias: Bias, widening: float) -> tuple[Bias, float]:
+    def _learn(self, state: State, place: int) -> State:
         name = self._names[place]
         if (issued := self._issued.get(name) or self._inherited.get(name)) is None:
-            return bias, widening
-        time, error = name[0], self._value(place) - issued.value
-        due_then = min(self._delay.count_known(self._times, time), place)
-        then, width = self._learnt[due_then], Width()
-        width.factor = widening
-        missed = abs(error - self._rule.at(then.bias, time)) > issued.half_width * then.widening
-        width.learn(missed, pending=place + 1 - due_then)
-        return self._rule.after(bias, time, error), width.factor
+            return state
+        return self.learner.learn_one(state, Example(name[0], issued, self._value(place)))[0]
 
     def _value(self, place: int) -> float:
         values = self._labels[self._names[place]].values()
         return sum(values) / len(values)
 
     def _unlearn_from(self, place: int) -> None:
-        if place < len(self._learnt) - 1:
-            checkpoint = place // CHECKPOINT_EVERY
-            del self._checks[checkpoint + 1 :], self._learnt[checkpoint * CHECKPOINT_EVERY + 1 :]
-            self._check = self._checks[-1].copy()
+        if place < len(self._verdicts):
+            del self._verdicts[place:], self._checkpoints[bisect_right(self._checkpoints, place, key=_place) :]
+            if place < self._cursor.place:
+                self._cursor = _apart(self._checkpoints[-1])
 
     def _forget_the_oldest(self) -> None:
         if len(self._issued) > 1.5 * MOST_REMEMBERED:
-            self._issued = dict(islice(self._issued.items(), len(self._issued) - MOST_REMEMBERED, None))
-        if len(self._learnt) > 1.5 * MOST_REMEMBERED:
-            checkpoints = (len(self._learnt) - MOST_REMEMBERED) // CHECKPOINT_EVERY
-            count = checkpoints * CHECKPOINT_EVERY
+            forgotten = len(self._issued) - MOST_REMEMBERED
+            self._issued = {
+                name: issued
+                for place, (name, issued) in enumerate(self._issued.items())
+                if place >= forgotten or name in self._labels
+            }
+        if (place := self._cursor.place) > MOST_REMEMBERED:
+            kept = [each for each in self._checkpoints if place - each.place <= MOST_REMEMBERED * 0.75]
+            count = kept[0].place
             for name in self._names[:count]:
                 del self._labels[name]
-            del self._names[:count], self._times[:count], self._learnt[:count], self._checks[:checkpoints]
+                self._issued.pop(name, None)
+            del self._names[:count], self._times[:count], self._verdicts[:count]
+            *self._checkpoints, self._cursor = (
+                each._replace(place=each.place - count) for each in [*kept, self._cursor]
+            )
+
+
+def _apart(cursor: Cursor) -> Cursor:
+    """Its check is the one part that changes in place."""
+    return cursor._replace(check=cursor.check.copy())
+
+
+def _thinned(checkpoints: list[Cursor]) -> list[Cursor]:
+    """One goes when the gap that it leaves is no longer than its age, so going back costs twice the way at most."""
+    kept, newest = checkpoints[:1], checkpoints[-1].place
+    for checkpoint, following in pairwise(checkpoints[1:]):
+        if following.place - kept[-1].place > newest - following.place:
+            kept.append(checkpoint)
+    return [*kept, checkpoints[-1]]

@@ -18,7 +18,7 @@ from softgauge.inference.bundle import Bundle
 from softgauge.inference.late_labels import LateLabels
 from softgauge.inference.plain_rows import Records
 from softgauge.inference.step_reader import Step, StepReader, inputs
-from softgauge.inference.stream import Stream
+from softgauge.inference.stream import History, Stream
 from softgauge.inference.stream_buffer import StreamBuffer
 
 # A table, a list of rows, or one row.
@@ -41,7 +41,7 @@ class Predictor:
     def schema(self) -> Schema:
         """The columns that this model reads, and no others."""
         schema = self.bundle.kind.schema
-        chosen = [name for name in self.bundle.model.columns if name not in schema.required]
+        chosen = [name for name in self.bundle.columns if name not in schema.required]
         labels = schema.labels[:1] if self.bundle.correction else ()
         return replace(schema, optional=(*schema.optional, *chosen), labels=labels, open_ended=False)
 
@@ -69,15 +69,28 @@ class Predictor:
     def inputs(self, table: pd.DataFrame) -> pd.DataFrame:
         return inputs(table, self.schema)
 
-    def stream(self, late_labels: LateLabels | None = None) -> Stream:
+    def stream(self, late_labels: LateLabels | None = None, history: History | None = None) -> Stream:
         """A stream with no rows yet, which carries on from `late_labels`."""
         late_labels = late_labels or self.late_labels()
-        buffer = StreamBuffer(self.bundle.kind, self.schema, self._columns, self._screener)
-        return Stream(self.bundle, self.version, self.schema, buffer, late_labels, self._label_limits, self.excluded)
+        buffer = StreamBuffer(self.bundle.kind, self.schema, self._columns, self._screener, self.bundle.memory)
+        return Stream(
+            self.bundle,
+            self.version,
+            self.schema,
+            buffer,
+            late_labels,
+            self._label_limits,
+            self.excluded,
+            history or self.history(),
+        )
+
+    def history(self) -> History | None:
+        """Where a new stream finds the rows before its first."""
+        return None
 
     def late_labels(self) -> LateLabels | None:
         """What a new stream starts from."""
-        return LateLabels(self.bundle.correction) if self.bundle.correction and self.schema.labels else None
+        return LateLabels(self.bundle.learner) if self.bundle.learner and self.schema.labels else None
 
     def answers(self, rows: Given, stream: Stream | None = None, alone: bool = False) -> list[Answers | SetAside]:
         """Without a stream, or with a new one and `alone`, the rows stand by themselves."""
@@ -98,7 +111,7 @@ class Predictor:
             return []
         zeros = np.zeros(len(reasons), np.int64)
         keys = {key: reasons if key in self.schema.text else zeros for key in self.schema.keys}
-        return [SetAside(Answers.blank(self.bundle.kind, zeros, keys, reasons, self.version))]
+        return [SetAside(Answers.blank(self.bundle, zeros, keys, reasons, self.version))]
 
     @cached_property
     def reader(self) -> StepReader:

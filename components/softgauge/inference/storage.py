@@ -16,6 +16,7 @@ from softgauge.data.screening import implied_limits
 from softgauge.errors import Fault, SoftgaugeError
 from softgauge.inference.bundle import MANIFEST, Bundle
 from softgauge.inference.late_labels import LateLabels
+from softgauge.inference.learner import Learner
 from softgauge.inference.predictor import Predictor
 
 # Of the interval's half-width. Runtimes round differently, and a rounding can flip a tree's split or a sweep's mask.
@@ -71,8 +72,9 @@ def _as_guarded(bundle: Bundle, rows: pd.DataFrame, expected: Floats, found: Flo
 
 def _predictions(predictor: Predictor, rows: pd.DataFrame) -> Floats:
     """The proof is of the model. How labels are checked may improve without outdating every bundle."""
-    correction = predictor.bundle.correction
-    stream = predictor.stream(LateLabels(correction, trusting=True) if correction else None)
+    correction, learning = predictor.bundle.correction, predictor.bundle.learning
+    trusting = LateLabels(Learner(correction, learning, trusting=True), trusting=True) if correction else None
+    stream = predictor.stream(trusting)
     return predictor.score(rows, stream=stream).filter(regex="^prediction").to_numpy(dtype=float)
 
 

@@ -1,6 +1,6 @@
 """Scores rows that follow those it has seen. A batch is a stream's only step, so the two cannot differ."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,12 @@ from softgauge.inference.answers import Answers
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.intervals import quality_reasons
 from softgauge.inference.late_labels import LateLabels, Name
+from softgauge.inference.learning import AT_LIMIT, CORRECTION
 from softgauge.inference.stream_buffer import StreamBuffer
 
 LATE = "the row is not later than those already scored; a label on it is still used"
+
+History = Callable[[int], pd.DataFrame]  # the rows, of whole periods, that a first row at that time may look back on
 
 
 class Stream:
@@ -28,8 +31,10 @@ class Stream:
         late_labels: LateLabels | None,
         label_limits: LimitChecks,
         excluded: Sequence[tuple[pd.Timestamp, pd.Timestamp]],
+        history: History | None,
     ) -> None:
         """Labels from the `excluded` periods teach nothing."""
+        self._history = history
         self.late_labels = late_labels
         self._bundle, self._version, self._schema, self._buffer = bundle, version, schema, buffer
         self._kind = kind = bundle.kind
@@ -44,6 +49,10 @@ class Stream:
         """The rows have been read. Those before `since` get no answer. No step may follow a `final` one."""
         new, answers = _rows(new), []
         self.note_labels(new)
+        if self._history and len(new):
+            earlier, self._history = self._history(int(new.time[0])), None
+            if len(earlier):
+                self._buffer.screen(Rows(earlier), final=False)
         if any_of(late := self._buffer.late(new)):
             answers, new = [self.unscored(new.take(late))], new.take(~late)
             if not len(new):
@@ -80,7 +89,7 @@ class Stream:
         """For rows that are late, or hold only a label."""
         names, table = self._schema.row_name, rows.table
         rows = Rows(table[names].assign(time=self._kind.stamps(table["time"])).drop_duplicates().sort_values(names))
-        return Answers.blank(self._kind, rows.time, self._keys(rows), np.full(len(rows), LATE, object), self._version)
+        return Answers.blank(self._bundle, rows.time, self._keys(rows), np.full(len(rows), LATE, object), self._version)
 
     @property
     def learns(self) -> bool:
@@ -105,7 +114,7 @@ class Stream:
         blank = np.full((1 + self._widths.shape[1], len(time)), np.nan)
         values, flags = blank[1:].T, blank[0]
         if len(asked):
-            estimate = self._bundle.model.predict(rows, asked)
+            estimate = self._bundle.estimate(rows, asked)
             values[places], reasons[places] = estimate.values, quality_reasons(estimate, rows, asked)
             if estimate.flags is not None:
                 flags[places] = estimate.flags
@@ -115,15 +124,42 @@ class Stream:
             reasons[unanswered & (reasons == "")] = "the model gave no finite value"
         degraded = reasons.astype(bool)
         halves: Floats = self._widths.take(degraded, axis=0)
+        learnt = {}
         if self.late_labels:
-            values, halves = self.late_labels.answer(_names(time, keys), values, halves, ~degraded)
+            features = self._learning_features(rows, asked, places)
+            learnt = self._learn(self.late_labels, _names(time, keys), features, values[:, 0], halves[:, 0], reasons)
         elif self._feedback and labels is not None:
             halves = self._feedback.widened(time, values, halves, labels, self._buffer.open_period)
         self._bundle.flag_impossible(values, reasons)
         extras = {kind.flag_column: flags} if kind.flag_column else {}
         if self._tally is not None:
             extras |= self._tally(time, keys, values, reasons)
-        return Answers(time, keys, kind.output_suffixes, values, halves, reasons, extras, self._version)
+        return Answers(time, keys, kind.output_suffixes, values, halves, reasons, extras | learnt, self._version)
+
+    def _learning_features(self, rows: Rows, asked: Ints, places: Mask) -> Floats:
+        own = learning.features(rows, asked) if (learning := self._bundle.learning) else np.zeros((len(asked), 0))
+        features = np.zeros((len(places), own.shape[1]))
+        features[places] = own
+        return features
+
+    def _learn(
+        self,
+        late_labels: LateLabels,
+        names: list[Name],
+        features: Floats,
+        values: Floats,
+        halves: Floats,
+        reasons: Texts,
+    ) -> dict[str, Floats]:
+        """Changes `values`, `halves` and `reasons` in place, and returns the columns that learning adds."""
+        learnt = late_labels.answer(names, values, halves, reasons == "", features)
+        values[:] = learnt.estimates
+        halves *= learnt.widenings
+        if (learning := self._bundle.learning) is None:
+            return {}
+        if learning.limit:
+            reasons[(np.abs(learnt.corrections) >= learning.limit) & (reasons == "")] = AT_LIMIT
+        return {CORRECTION: learnt.corrections}
 
 
 def _rows(given: pd.DataFrame | Rows) -> Rows:

@@ -44,8 +44,9 @@ class Remembered:
 
 
 class StreamBuffer:
-    def __init__(self, kind: Kind[Settings], schema: Schema, columns: Columns, screener: Screener) -> None:
-        self._kind, self._schema, self._screener = kind, schema, screener
+    def __init__(self, kind: Kind[Settings], schema: Schema, columns: Columns, screener: Screener, memory: int) -> None:
+        """An answer draws on the last `memory` rows."""
+        self._kind, self._schema, self._screener, self._memory = kind, schema, screener, memory
         self._given = Remembered(columns, self._given_rows_needed, 1000)  # as they came, to screen them again
         self._aligned = Remembered(columns, self._screening_needs, 1000)  # by which faults are found and repaired
         self._usable = Remembered(columns, self._model_needs, 16)
@@ -132,7 +133,10 @@ class StreamBuffer:
         streams, kept = np.array(self._streams(known), object), np.ones(len(known), dtype=bool)
         for stream, time in dict(zip(self._streams(late), late.time.tolist(), strict=True)).items():
             ahead, earlier = ((streams == stream) & side for side in (known.time >= time, known.time < time))
-            if 0 < ahead.sum() <= MOST_MISDATED and known.time[ahead].min() > time + far and earlier.any():
+            if not (ahead.any() and earlier.any()) or known.time[ahead].min() <= time + far:
+                continue
+            # Any number had, if the new row carries on from where the stream was before them.
+            if ahead.sum() <= MOST_MISDATED or time <= known.time[earlier].max() + far:
                 kept &= ~ahead
                 self._scored_until[stream] = self._marks(known)[np.flatnonzero(earlier)[-1]]
         if not kept.all():
@@ -153,11 +157,15 @@ class StreamBuffer:
         return rows
 
     def _screening_needs(self, rows: Rows) -> Rows:
-        return self._model_needs(rows) if self._schema.keys else rows.take(self._kind.bearing_on_later_rows(rows.table))
+        return (
+            self._model_needs(rows)
+            if self._schema.keys
+            else rows.take(self._kind.bearing_on_later_rows(rows.table, self._memory))
+        )
 
     def _model_needs(self, rows: Rows) -> Rows:
         """The last rows of the streams that were heard from last."""
-        most_streams, most_rows = self._kind.memory
+        most_streams, most_rows = self._kind.memory[0], self._memory
         if not self._schema.keys:
             return rows.take(np.arange(len(rows))[-most_rows:])
         stream: Ints = pd.factorize(rows.values(self._schema.keys[0])[::-1])[0]

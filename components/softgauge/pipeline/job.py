@@ -105,9 +105,12 @@ class Job:
 
     def contest_data(self) -> ContestData:
         split = self.get("split", Split)
-        return ContestData(
-            self.kind, self.rows(), self.labels(), split, self.table(since=moment(split.validation_from))
-        )
+        return ContestData(self.kind, self.rows(), self.labels(), split, self.table(since=self.history_from(split)))
+
+    def history_from(self, split: Split) -> pd.Timestamp:
+        """From when a model needs rows, to answer those after its training as it would in service."""
+        times = self.rows().time
+        return moment(int(times[max(int(np.searchsorted(times, split.validation_from)) - 2 * self.kind.max_lag, 0)]))
 
     def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
         spec = self.spec

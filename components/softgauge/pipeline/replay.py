@@ -20,7 +20,7 @@ from softgauge.evaluation.contest import as_it_serves, hold_contest
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
 from softgauge.pipeline import learning, splitting, validating
-from softgauge.pipeline.job import Job, moment, training_data_in
+from softgauge.pipeline.job import Job, training_data_in
 from softgauge.pipeline.result import OUTCOME_OF
 from softgauge.pipeline.spec import RunSpec, spec_of
 from softgauge.storage.scratch import scratch
@@ -118,7 +118,7 @@ class _Walker:
     def _begin(self, now: pd.Timestamp) -> str:
         split, first, _ = self._train(None)
         self._origin = Job.at(self._folder).labels().origin
-        uncorrected = Predictor(replace(first.bundle, correction=None))
+        uncorrected = Predictor(replace(first.bundle, correction=None, learning=None))
         for name in POLICIES:
             self.policies[name] = self._put_in_service(uncorrected if name == "frozen" else first, split, now, [])
         return "the first model"
@@ -160,9 +160,8 @@ class _Walker:
     ) -> Policy:
         """As `serve` does, it first catches up on the recent rows."""
         stream = as_it_serves(predictor, self.kind.settings).stream()
-        stream.step(
-            predictor.inputs(partitions.load(self._files, self.kind.schema, moment(split.validation_from), now - TICK))
-        )
+        since = Job.at(self._folder).history_from(split)
+        stream.step(predictor.inputs(partitions.load(self._files, self.kind.schema, since, now - TICK)))
         return Policy(predictor, split.holdout_from, stream, promotions=promotions)
 
     def serve(self, now: pd.Timestamp, then: pd.Timestamp) -> pd.DataFrame:

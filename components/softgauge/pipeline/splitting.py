@@ -26,7 +26,9 @@ def label(folder: Path) -> None:
 
 def hold_out(job: Job, champion_until: int | None, others_until: Sequence[int] = ()) -> Split:
     """Leaves the split in the job. Each `until` is the time before which a rival was fitted."""
-    planned = plan_split(job.rows(), job.labels(), job.kind.holdout_units, champion_until, others_until)
+    planned = plan_split(
+        job.rows(), job.labels(), job.kind.holdout_units, champion_until, others_until, job.kind.learns
+    )
     job.put("split", planned)
     return planned
 

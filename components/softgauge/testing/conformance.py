@@ -103,7 +103,7 @@ def a_stored_model_predicts_as_the_trained_one(case: Case, name: str) -> None:
     bundle, frame = case.trained(name), case.export(seed=2).head(500)
     with TemporaryDirectory() as parent:
         storage.save(bundle, folder := Path(parent) / "bundle", stored_form(case.kind, case.export()).tail(60))
-        others = {file.suffix for file in folder.iterdir()} - {".json", ".onnx", ".txt", ".parquet"}
+        others = {file.suffix for file in folder.iterdir()} - {".json", ".npy", ".onnx", ".txt", ".parquet"}
         _require(not others, f"A bundle holds data only, and this one has files of the types {others}.")
         stored = storage.load(folder).predict(frame)
     assert_frame_equal(stored, Predictor(bundle).predict(frame), atol=max(case.tolerances.get(name, 0), 1e-4))

@@ -36,7 +36,12 @@ def prepared(settings: dict[str, Any], frame: pd.DataFrame | None = None, **simu
     table = stored_form(kind, kind.simulate(Simulation(**simulation)) if frame is None else frame)
     rows = screen(kind, table, starter_limits(kind), two_sided=True).rows()
     labels = kind.label(rows)
-    return kind, rows, labels, TrainingData.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None))
+    return (
+        kind,
+        rows,
+        labels,
+        TrainingData.of(kind, rows, labels, plan_split(rows, labels, kind.holdout_units, None, learns=kind.learns)),
+    )
 
 
 def fit(training_data: TrainingData, name: str, changed: Params) -> tuple[Bundle, Bundle]:

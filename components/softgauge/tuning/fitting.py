@@ -25,6 +25,7 @@ from softgauge.inference.intervals import quality_reasons
 from softgauge.tuning import folds
 from softgauge.tuning.early_stopping import Length, Pruned, Repeating, Searching
 from softgauge.tuning.folds import Fold, Recency
+from softgauge.tuning.learning_rule import fit_learning
 from softgauge.tuning.split import Split
 
 SCORING_SHARE = 0.15  # of a trial's time, kept for what follows the fit
@@ -169,7 +170,7 @@ class TrainingData:
             (self.rows.time[fold.validation], left[:, 0]) for fold, left in zip(scored, residuals, strict=True)
         ]
         correction, left = Correction.fit(delay, self._label_interval_s, stretches)
-        return correction, [errors[:, None] for errors in left]
+        return correction, [*residuals] if self.kind.learning.mode == "off" else [errors[:, None] for errors in left]
 
     @cached_property
     def _label_interval_s(self) -> float:
@@ -181,8 +182,7 @@ class TrainingData:
             self.candidates[member.candidate].fit(self._repeating(fold, winner.seed, member.lengths), member.params)
             for member in winner.members
         ]
-        blend = Blend(models, [member.weight for member in winner.members])
-        return replace(blend, guard=InputGuard.fit(self.kind, blend.columns, self.rows, fold.allowed))
+        return Blend(models, [member.weight for member in winner.members])
 
     def naive(self) -> Blend:
         return Blend([self.kind.naive(self.training(folds.whole(self.labels, self.split, Recency()), seed=0))])
@@ -193,8 +193,16 @@ class TrainingData:
         if (delay := self.kind.label_delay_s) is not None:
             spread = float(np.nanstd(self.labels.values))
             following = Correction.of(delay, self._label_interval_s, spread, self.kind.naive_half_lives)
-        challenger = Bundle(sensor, self.kind, limits, self.refit(winner), winner.half_widths, winner.correction)
-        return challenger, Bundle(sensor, self.kind, limits, self.naive(), None, following)
+        return self.challenger(sensor, limits, winner), Bundle(sensor, self.kind, limits, self.naive(), None, following)
+
+    def challenger(self, sensor: str, limits: list[Limit], winner: Winner) -> Bundle:
+        bundle = Bundle(sensor, self.kind, limits, self.refit(winner), winner.half_widths, winner.correction)
+        everything = self.training(folds.whole(self.labels, self.split, Recency()), winner.seed)
+        if winner.correction:
+            learning, half_widths = fit_learning(self.kind, everything, winner.correction, winner.half_widths)
+            bundle = replace(bundle, learning=learning, half_widths=half_widths)
+        guard = InputGuard.fit(self.kind, bundle.columns, self.rows, everything.allowed)
+        return replace(bundle, model=replace(bundle.model, guard=guard))
 
     def _repeating(self, fold: Fold, seed: int, lengths: dict[str, Length]) -> Training:
         return self.training(

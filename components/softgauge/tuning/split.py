@@ -13,6 +13,7 @@ from softgauge.errors import Refused
 
 FIRST_HOLDOUT_SHARE = 0.2
 VALIDATION_SHARE = 0.2
+ENOUGH_TO_JUDGE = 150  # units
 
 
 class NothingUnseen(Exception):
@@ -44,14 +45,24 @@ def unit_starts(rows: Rows, labels: Labels) -> Ints:
 
 
 def plan_split(
-    rows: Rows, labels: Labels, sizes: tuple[int, int], champion_until: int | None, others_until: Sequence[int] = ()
+    rows: Rows,
+    labels: Labels,
+    sizes: tuple[int, int],
+    champion_until: int | None,
+    others_until: Sequence[int] = (),
+    learns: bool = False,
 ) -> Split:
-    """`sizes` bounds the holdout, in units. Each `until` is the time before which a rival was fitted and tuned."""
+    """`sizes` bounds the holdout, in units. Each `until` is the time before which a rival was fitted and tuned.
+
+    A model that `learns` goes on doing so through the holdout, so a long one costs it little.
+    """
     fewest, most = sizes
     row_starts = unit_starts(rows, labels)
     starts = np.unique(row_starts[labels.scored])
     if champion_until is None:
         count = max(int(FIRST_HOLDOUT_SHARE * len(starts)), min(fewest, len(starts) // 3))
+        if learns:
+            count = max(count, min(len(starts) // 2, ENOUGH_TO_JUDGE))
     else:
         count = int((starts >= champion_until).sum()) // 2  # the challenger learns from the other half
     count = min(count, most, *(int((starts >= until).sum()) for until in others_until))

@@ -3,7 +3,16 @@
 from softgauge.core.sensor.candidate import Candidate, Choice, Params, Range, Space, Training, require_examples
 from softgauge.core.sensor.kind import Kind, SensorConfig
 from softgauge.core.sensor.labels import Labels, Origin
-from softgauge.core.sensor.model import DOUBTFUL_RANGES, FAR_OUTSIDE, STUCK_ROWS, UNUSABLE_RANGES, Estimate, Mean, Model
+from softgauge.core.sensor.model import (
+    DOUBTFUL_RANGES,
+    FAR_OUTSIDE,
+    STUCK_ROWS,
+    UNUSABLE_RANGES,
+    Estimate,
+    Lookback,
+    Mean,
+    Model,
+)
 from softgauge.core.sensor.roles.drafting import ANY_COLUMNS, Export, Line, Sections
 from softgauge.core.sensor.roles.evaluation import Slice
 from softgauge.core.sensor.roles.outputs import Tally
@@ -27,6 +36,7 @@ __all__ = [
     "Kind",
     "Labels",
     "Line",
+    "Lookback",
     "Mean",
     "Model",
     "Origin",

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -38,6 +38,25 @@ class Estimate:
         )
 
 
+def either(*quality_flags: Mapping[str, Mask]) -> dict[str, Mask]:
+    """Each reason, wherever any of them has it."""
+    merged: dict[str, Mask] = {}
+    for own in quality_flags:
+        for reason, holds in own.items():
+            merged[reason] = merged[reason] | holds if reason in merged else holds
+    return merged
+
+
+class Lookback(Protocol):
+    """Single rows far back, as at a dead time."""
+
+    @property
+    def memory(self) -> int:
+        """How many rows a stream must keep for it."""
+
+    def rows_read(self, rows: Rows, asked: Ints) -> Ints: ...
+
+
 class Model(Stored):
     """Fitted values, and the code that predicts from them. A row's prediction never depends on a later row."""
 
@@ -55,6 +74,11 @@ class Model(Stored):
     def reach(self) -> int:
         """How many rows' estimates one wrong reading can affect."""
         return 1
+
+    @property
+    def lookbacks(self) -> Sequence[Lookback]:
+        """What it reads beyond its `reach`."""
+        return ()
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

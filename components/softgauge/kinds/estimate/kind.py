@@ -1,17 +1,21 @@
 from dataclasses import replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from softgauge.candidates import lags
 from softgauge.candidates.point_network import SCTCN_SPACE
 from softgauge.candidates.tabular import tabular_candidates
 from softgauge.candidates.windowed import WindowedNetwork
 from softgauge.core import rules
+from softgauge.core.arrays import Ints
+from softgauge.core.label_delay import LabelDelay
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import (
     Candidate,
+    Choice,
     Export,
     Labels,
     Model,
@@ -26,14 +30,18 @@ from softgauge.core.settings import Duration, LabelDelaySettings
 from softgauge.data.process_simulator import simulate_process
 from softgauge.errors import Refused
 from softgauge.features import series_drafting
+from softgauge.features.lagged_inputs import LaggedInputs
 from softgauge.features.series import Series
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.kinds.estimate import models
+
+LEAST_PRESENT = 0.5  # of the labelled rows
 
 
 class EstimateSettings(SeriesSettings, LabelDelaySettings):
     period: Duration
     target: str
+    max_lag: int = Field(default=300, ge=0, le=2000)  # rows back, in which dead times are looked for
 
     @model_validator(mode="after")
     def _target_is_no_input(self) -> Self:
@@ -65,11 +73,29 @@ class Estimating(SeriesKind[EstimateSettings]):
 
     def label(self, rows: Rows) -> Labels:
         labels = super().label(rows)
-        return replace(labels, known_at=self.known_at(rows), definition=labels.definition | self.timing())
+        known_at = np.maximum(self.known_at(rows), LabelDelay.of(self.label_delay_s).known_at(rows.time))
+        return replace(labels, known_at=known_at, definition=labels.definition | self.timing())
+
+    @property
+    def max_lag(self) -> int:
+        return self.settings.max_lag
+
+    @property
+    def learns(self) -> bool:
+        return self.label_delay_s is not None and self.learning.mode == "auto"
+
+    def learning_inputs(self, rows: Rows, labelled: Ints) -> list[str]:
+        """A filter copes with blanks, so it also reads an analyser that is often away."""
+        inputs = rows.table[sorted(self.offered_inputs(rows))].iloc[labelled]
+        present = inputs.notna()
+        alive = (present.mean() >= LEAST_PRESENT) & (present.tail(len(present) // 4 + 1).mean() >= LEAST_PRESENT)
+        return list(inputs.columns[alive & (inputs.max() > inputs.min())])
 
     def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
-            return lags.LagFeatures.of(self._series(training), 1, self.settings.window, training, params)
+            series = self._series(training)
+            dead_times = self._dead_times(series.columns, training) if params.get("dead_times") else None
+            return lags.LagFeatures.of(series, 1, self.settings.window, training, params, dead_times)
 
         def dsted(training: Training, params: Params) -> Model:
             from softgauge.candidates.fit_dsted import fit_dsted
@@ -81,8 +107,9 @@ class Estimating(SeriesKind[EstimateSettings]):
 
             return fit_sctcn(models.RowNetwork, models.RowVector.of(self._series(training), training), training, params)
 
+        space = {**lags.space(self.settings.window, own_past=False), "dead_times": Choice((True, False))}
         return [
-            *tabular_candidates(lags.LagRegression, features, lags.space(self.settings.window, own_past=False)),
+            *tabular_candidates(lags.LagRegression, features, space),
             Candidate("sctcn-lightgbm", sctcn, SCTCN_SPACE, costly=True, model=models.RowNetwork),
             Candidate("dsted", dsted, DSTED_SPACE, costly=True, model=WindowedNetwork),
         ]
@@ -94,6 +121,16 @@ class Estimating(SeriesKind[EstimateSettings]):
     def draft(cls, export: Export) -> Sections:
         timing, columns = series_drafting.timing(export), series_drafting.target_and_inputs(export, may_be_sparse=True)
         return {"": [*timing, *columns, ("# label_delay", "24h", "labels this old then correct the model's drift")]}
+
+    def _dead_times(self, names: list[str], training: Training) -> LaggedInputs | None:
+        def search() -> LaggedInputs | None:
+            labels = training.labels.values[:, 0]
+            labelled = np.flatnonzero(training.allowed & np.isfinite(labels))
+            found = LaggedInputs.search(training.rows, names, labelled, labels[labelled], self.period_ns, self.max_lag)
+            delayed = [term for term in found.terms if term.lag + term.span > 1]
+            return found.with_terms(delayed) if delayed else None
+
+        return training.shared(("dead times", *names), search)
 
     def _series(self, training: Training) -> Series:
         require_examples(training.train_rows)

@@ -28,9 +28,9 @@ class StreamingRole[S: Settings](SchemaRole[S]):
         """How many streams are open at once, such as radars, and how many of each one's rows a prediction draws on."""
         return DEFAULT_STREAMS if self.schema.keys else 1, DEFAULT_ROWS
 
-    def bearing_on_later_rows(self, table: pd.DataFrame) -> Ints:
-        """For a kind with no keys: the stored rows that the screening of later ones may draw on."""
-        return np.arange(len(table))[-self.memory[1] :]
+    def bearing_on_later_rows(self, table: pd.DataFrame, count: int) -> Ints:
+        """For a kind with no keys: the stored rows that it takes to screen the last `count` and later ones."""
+        return np.arange(len(table))[-count:]
 
     def guarded(self, columns: Sequence[str]) -> list[str]:
         """What is compared with training before an estimate is trusted, for a model that needs these `columns`."""

@@ -5,11 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from softgauge.core.arrays import Ints
 from softgauge.core.rows import Rows
 from softgauge.core.sensor.labels import Labels
 from softgauge.core.sensor.roles.schema import SchemaRole
 from softgauge.core.sensor.schema import UNBOUNDED, Bounds
-from softgauge.core.settings import LabelDelaySettings, Settings, duration
+from softgauge.core.settings import LabelDelaySettings, LearningSettings, Settings, duration
 
 
 class TargetRole[S: Settings](SchemaRole[S]):
@@ -40,3 +41,21 @@ class TargetRole[S: Settings](SchemaRole[S]):
         """Seconds after its row's time from which a label may correct predictions."""
         delay = self.settings.label_delay if isinstance(self.settings, LabelDelaySettings) else None
         return duration(delay).total_seconds() if delay else None
+
+    @property
+    def learning(self) -> LearningSettings:
+        return self.settings.learning if isinstance(self.settings, LabelDelaySettings) else LearningSettings(mode="off")
+
+    @property
+    def learns(self) -> bool:
+        """Whether it learns gains in service, and not only a bias."""
+        return False
+
+    def learning_inputs(self, rows: Rows, labelled: Ints) -> list[str]:
+        """The columns whose gains it `learns`."""
+        return []
+
+    @property
+    def max_lag(self) -> int:
+        """How many rows back dead times are looked for."""
+        return 0
