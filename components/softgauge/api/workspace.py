@@ -190,14 +190,19 @@ def init(folder: str | Path) -> Workspace:
     return Workspace(scaffold.init(Path(folder)).root)
 
 
-def draft(kind: str, table: Table, *, target: str | None = None, source: dict[str, Any] | None = None) -> str:
-    """Return the text of a first sensor file, worked out from a table. `source` holds keys of its [source] table."""
+def draft(
+    kind: str, table: Table, *others: Table, target: str | None = None, source: dict[str, Any] | None = None
+) -> str:
+    """Return the text of a first sensor file, worked out from a table and any others, such as the lab's.
+
+    `source` holds keys of its [source] table.
+    """
     from softgauge.core.settings import Source
     from softgauge.ingestion import drafting
 
     habits = Source.checked(source or {})
-    with as_files([table]) as ((file,), _):
-        return drafting.draft(kind, file, habits, target)
+    with as_files([table, *others]) as (files, _):
+        return drafting.draft(kind, files, habits, target)
 
 
 def load(sensor: str, workspace: str | Path | None = None, version: int | None = None) -> Predictor:

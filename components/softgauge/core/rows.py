@@ -76,6 +76,11 @@ class Rows:
     def history(self) -> RunIndex:
         return RunIndex(self.values(RUN))
 
+    @property
+    def names(self) -> list[str]:
+        """Of the columns."""
+        return list(self.table.columns)
+
     def has(self, name: str) -> bool:
         return name in self.table
 

@@ -59,6 +59,10 @@ class ArrayRows(Rows):
         block = pd.DataFrame(self._arrays[BLOCK], columns=self._columns.block)
         return pd.concat([block, pd.DataFrame({"time": utc_times(self.time), **table_columns(apart)})], axis=1)
 
+    @property
+    def names(self) -> list[str]:
+        return [*self._columns.block, *(name for name in self._arrays if name != BLOCK)]
+
     def has(self, name: str) -> bool:
         return name in self._columns.place or name in self._arrays
 

@@ -78,7 +78,7 @@ class Screener:
         notes = {IDLE: idle, SET_ASIDE: idle, BLANKED: none, BLANKED_LABEL: none, REPAIRED: none}
 
         rows = self._within_limits(rows, notes)  # before aligning: averaged with its neighbours, a spike would pass
-        if two_sided or kind.needs_aligning(rows.time):
+        if two_sided or kind.needs_aligning(rows.time) or (judge_labels and any_of(kind.labels_alone(rows))):
             rows, notes, misread = _align_sound_readings(kind, rows, notes, two_sided)
         elif kind.period_ns:
             rows = rows.assign(time=kind.period_ends(rows.time))

@@ -10,10 +10,31 @@ from softgauge.io.readers.names import fold
 
 PERIODS = ["100ms", "200ms", "500ms", *(f"{count}s" for count in (1, 2, 5, 10, 15, 20, 30))]
 PERIODS += [*(f"{count}min" for count in (1, 2, 5, 10, 15, 20, 30)), *(f"{count}h" for count in (1, 2, 4, 8, 12, 24))]
+JITTER = 0.2  # of a period
+AVERAGED_BELOW = pd.Timedelta(minutes=1)
+
+
+def is_uneven(export: Export) -> bool:
+    """Whole rows at times that no period fits, as of casts or batches. Tags that are logged one by one need one."""
+    present = _process_readings(export)
+    steps = export.table["time"][present.index].diff().dropna()
+    if len(steps) < 2 or present.to_numpy().mean() < 0.75:
+        return False
+    periods = steps / duration(timing(export)[0][1])
+    fits = (periods - periods.round().clip(lower=1)).abs() < JITTER
+    return bool(fits.mean() < 0.95 and steps.median() >= AVERAGED_BELOW)
+
+
+def _process_readings(export: Export) -> pd.DataFrame:
+    """Which cells have one, without the sparse columns, such as the lab's, and the rows that hold only those."""
+    present = export.numbers.notna()
+    present = present.loc[:, present.mean() >= 0.5 * present.mean().median()]
+    return present[present.any(axis=1)]
 
 
 def timing(export: Export, fastest: str = PERIODS[0]) -> list[Line]:
-    table, numbers = export.table, export.numbers
+    own = _process_readings(export).index
+    table, numbers = export.table.loc[own], export.numbers.loc[own]
     steps = [table["time"][present].diff().median() for _, present in numbers.notna().items() if present.sum() > 1]
     if not steps:
         raise Refused("The export has no column with two readings, so its period cannot be told.")

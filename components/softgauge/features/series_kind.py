@@ -30,7 +30,7 @@ DSTED_SPACE: Space = {
 
 
 class SeriesSettings(Settings):
-    period: Duration = "1min"
+    period: Duration | None = None
     offset: Duration | None = None  # of the periods' ends from the round times
     inputs: list[str] | None = None
     window: int = Field(default=40, ge=2, le=1000)  # periods that a model may read
@@ -62,7 +62,8 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
 
     @cached_property
     def period(self) -> pd.Timedelta:
-        return duration(self.settings.period)
+        """0 where rows keep their own times."""
+        return duration(self.settings.period or "0s")
 
     @cached_property
     def period_ns(self) -> int:
@@ -78,7 +79,10 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
 
     def align(self, table: pd.DataFrame) -> pd.DataFrame:
         """Each period's mean, stamped at its end: stamped at its start, a row would hold later readings."""
-        ends = self.stamps(table["time"])
+        return self.means_by(table, self.stamps(table["time"]))
+
+    def means_by(self, table: pd.DataFrame, ends: pd.Series) -> pd.DataFrame:
+        """One row for each of the `ends`, and for each period that is bridged."""
         notes = [name for name in table.columns if table[name].dtype == "str"]
         if ends.duplicated().any():
             means = table.drop(columns=["time", *notes]).groupby(ends).mean()
@@ -86,7 +90,7 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             table = means.assign(**firsts).reset_index()
         else:
             table = table.assign(time=ends)
-        missing = table["time"].diff().to_numpy() / self.period.to_numpy() - 1
+        missing = table["time"].diff().to_numpy() / self.period.to_numpy() - 1 if self.period_ns else np.zeros(0)
         bridged = np.flatnonzero((missing > 0) & (missing <= self.settings.bridge))
         if len(bridged):
             steps = missing[bridged].astype(int)
@@ -102,7 +106,10 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
         return wild(table[self.schema.readings(table)], period, self.impossible_steps)
 
     def period_ends(self, times: Ints) -> Ints:
-        return times + (self._offset_ns - times) % self.period_ns
+        return times + (self._offset_ns - times) % self.period_ns if self.period_ns else times
+
+    def needs_aligning(self, times: Ints) -> bool:
+        return bool(self.period_ns) and super().needs_aligning(times)
 
     def examples_in(self, table: pd.DataFrame) -> int:
         return int(self.stamps(table.dropna(subset=list(self.schema.labels))["time"]).nunique())
@@ -136,6 +143,8 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
         return self.complete(measured, held)
 
     def run_numbers(self, rows: Rows, recent: Rows | None = None) -> Ints:
+        if not self.period_ns:
+            return super().run_numbers(rows, recent)
         starts = np.empty(len(rows), np.int64)
         starts[1:] = rows.time[1:] - rows.time[:-1] != self.period_ns
         starts[:1] = 1
@@ -165,8 +174,11 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
         return own.readings(rows.table) if own.open_ended else [*own.inputs, *own.optional]
 
     def known_at(self, rows: Rows, ahead: int = 0) -> Ints:
-        """A reading is known not to be frozen only some periods later."""
-        return nanoseconds(rows.table["time"] + (ahead + self.settings.frozen_after) * self.period)
+        """A reading is known not to be frozen only some rows later."""
+        later = ahead + self.settings.frozen_after
+        if not self.period_ns:
+            return rows.time[np.minimum(np.arange(len(rows)) + later, len(rows) - 1)]
+        return nanoseconds(rows.table["time"] + later * self.period)
 
     @classmethod
     def export_schema(cls) -> Schema:

@@ -16,6 +16,7 @@ import numpy as np
 
 from softgauge.core.arrays import Floats, Mask
 from softgauge.data.label_faults import LabelCheck
+from softgauge.inference.label_rows import NO_ROW, LabelRows
 from softgauge.inference.learner import FAR, Example, Issued, Learner, Learnt, State
 
 MOST_REMEMBERED = 100_000  # answers, and labels
@@ -44,12 +45,13 @@ _place = attrgetter("place")
 
 
 class LateLabels:
-    def __init__(self, learner: Learner, trusting: bool = False) -> None:
-        """`trusting` leaves out the checks for runs of bad labels."""
+    def __init__(self, learner: Learner, trusting: bool = False, label_rows: LabelRows | None = None) -> None:
+        """`trusting` leaves out the checks for runs of bad labels. `label_rows` overrules the names that they bring."""
+        self._label_rows = label_rows
         self.learner, self._trusting = learner, trusting
         self._labels: dict[Name, Mapping[int, float]] = {}  # a period may hold several
         self._names: list[Name] = []  # of those, in order
-        self._times: list[int] = []
+        self._times: list[int] = []  # from which their delays count
         self._verdicts: list[Verdict] = []  # on those that have been due
         self._cursor = Cursor(0, learner.start, learner.start, LabelCheck())
         self._checkpoints = [_apart(self._cursor)]
@@ -61,7 +63,7 @@ class LateLabels:
         twin = copy.copy(self)
         twin._labels, twin._names, twin._times = self._labels.copy(), self._names.copy(), self._times.copy()
         twin._verdicts, twin._checkpoints = self._verdicts.copy(), self._checkpoints.copy()
-        twin._cursor = _apart(self._cursor)
+        twin._cursor, twin._label_rows = _apart(self._cursor), self._label_rows and self._label_rows.copy()
         twin._inherited = {**self._inherited, **self._issued} if self._inherited else self._issued.copy()
         twin._issued = {}
         return twin
@@ -69,6 +71,7 @@ class LateLabels:
     def moved(self, old: LateLabels, new: LateLabels) -> LateLabels:
         """This branch of `old`, as a branch of `new`. A label that changed between the two is the latest word."""
         twin = new.branch()
+        twin.note_readings(self._label_rows.readings if self._label_rows else ())
         twin.note(
             (name, time, value)
             for name, own in self._labels.items()
@@ -80,16 +83,29 @@ class LateLabels:
         return twin
 
     def note(self, labels: Iterable[Label]) -> None:
+        if self._label_rows:
+            labels = list(labels)
+            rows = self._label_rows.add_labels([time for _, time, _ in labels])
+            labels = [(_name(row, time), time, value) for row, (_, time, value) in zip(rows, labels, strict=True)]
         for name, time, value in labels:
-            known = self._labels.get(name)
-            if known and known.get(time) == value:
-                continue
-            self._labels[name] = {**(known or {}), time: value}
-            place = bisect_left(self._names, name)
-            if not known:
-                self._names.insert(place, name)
-                self._times.insert(place, name[0])
-            self._unlearn_from(place)
+            if self._label_at(name, time) != value:
+                self._put(name, {**self._labels.get(name, {}), time: value})
+
+    def note_readings(self, times: Iterable[int]) -> None:
+        """A label may have come before the readings that it belongs to."""
+        for time, before, now in self._label_rows.add_readings(times) if self._label_rows else ():
+            others = dict(self._labels.get(name := _name(before, time), {}))
+            if (value := others.pop(time, None)) is not None:
+                self._put(name, others)
+                self._put(_name(now, time), {**self._labels.get(_name(now, time), {}), time: value})
+
+    def _put(self, name: Name, labels: Mapping[int, float]) -> None:
+        place, count = bisect_left(self._names, name), int(self._labels.pop(name, None) is not None)
+        self._names[place : place + count] = [name] if labels else []
+        self._times[place : place + count] = [max(name[0], *labels)] if labels else []
+        if labels:
+            self._labels[name] = labels
+        self._unlearn_from(place)
 
     def answer(self, names: Sequence[Name], values: Floats, halves: Floats, sound: Mask, features: Floats) -> Learnt:
         """For rows in time order, from the model's own `values` and the labels that were known by each row's time."""
@@ -150,9 +166,9 @@ class LateLabels:
         if not fault:
             for believed in range(max(place - earlier, 0), place + 1):
                 before, state = state, self._learn(state, believed)
-            if state.held_back and state.held_back.time == self._times[place]:
+            if state.held_back and state.held_back.time == self._names[place][0]:
                 fault, earlier = FAR, 0
-            elif before.held_back and state.far_side and before.held_back.time == self._times[place - 1]:
+            elif before.held_back and state.far_side and before.held_back.time == self._names[place - 1][0]:
                 earlier = max(earlier, 1)
         elif earlier:
             state = before_repeats
@@ -176,6 +192,8 @@ class LateLabels:
                 self._cursor = _apart(self._checkpoints[-1])
 
     def _forget_the_oldest(self) -> None:
+        if self._label_rows:
+            self._label_rows.forget_the_oldest()
         if len(self._issued) > 1.5 * MOST_REMEMBERED:
             forgotten = len(self._issued) - MOST_REMEMBERED
             self._issued = {
@@ -193,6 +211,11 @@ class LateLabels:
             *self._checkpoints, self._cursor = (
                 each._replace(place=each.place - count) for each in [*kept, self._cursor]
             )
+
+
+def _name(row: int, time: int) -> Name:
+    """A label with no row keeps its own time, at which there is no answer to hold it against."""
+    return (time if row == NO_ROW else row,)
 
 
 def _apart(cursor: Cursor) -> Cursor:

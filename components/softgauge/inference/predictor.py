@@ -15,6 +15,7 @@ from softgauge.data.screening import Screener
 from softgauge.errors import Refused
 from softgauge.inference.answers import Answers, SetAside
 from softgauge.inference.bundle import Bundle
+from softgauge.inference.label_rows import LabelRows
 from softgauge.inference.late_labels import LateLabels
 from softgauge.inference.plain_rows import Records
 from softgauge.inference.step_reader import Step, StepReader, inputs
@@ -42,7 +43,7 @@ class Predictor:
         """The columns that this model reads, and no others."""
         schema = self.bundle.kind.schema
         chosen = [name for name in self.bundle.columns if name not in schema.required]
-        labels = schema.labels[:1] if self.bundle.correction else ()
+        labels = schema.labels[:1] if self.bundle.correction or self.bundle.kind.takes_labels_alone else ()
         return replace(schema, optional=(*schema.optional, *chosen), labels=labels, open_ended=False)
 
     def predict(self, rows: Given) -> pd.DataFrame:
@@ -90,7 +91,12 @@ class Predictor:
 
     def late_labels(self) -> LateLabels | None:
         """What a new stream starts from."""
-        return LateLabels(self.bundle.learner) if self.bundle.learner and self.schema.labels else None
+        bundle = self.bundle
+        if not (bundle.learner and self.schema.labels):
+            return None
+        # In format 1, a label belongs to the period that it falls in.
+        has_own_times = bundle.learning and not self.schema.keys
+        return LateLabels(bundle.learner, label_rows=LabelRows(bundle.kind) if has_own_times else None)
 
     def answers(self, rows: Given, stream: Stream | None = None, alone: bool = False) -> list[Answers | SetAside]:
         """Without a stream, or with a new one and `alone`, the rows stand by themselves."""

@@ -40,7 +40,7 @@ class Stream:
         self._kind = kind = bundle.kind
         widths = bundle.half_widths or dict.fromkeys(("ok", "degraded"), [np.nan] * len(kind.output_suffixes))
         self._widths = np.array([widths["ok"], widths["degraded"]])
-        self._tally = kind.tally()
+        self._tally, self._readings = kind.tally(), schema.readings_among(schema.known)
         self._feedback = kind.interval_feedback() if bundle.half_widths else None
         self._label_limits = label_limits
         self._excluded = [(start.value, end.value) for start, end in excluded]
@@ -49,6 +49,10 @@ class Stream:
         """The rows have been read. Those before `since` get no answer. No step may follow a `final` one."""
         new, answers = _rows(new), []
         self.note_labels(new)
+        if any_of(alone := self._kind.labels_alone(new)):
+            if alone.all():
+                return [self.unscored(new)]
+            new = new.take(~alone)
         if self._history and len(new):
             earlier, self._history = self._history(int(new.time[0])), None
             if len(earlier):
@@ -75,7 +79,11 @@ class Stream:
         if self.late_labels is None:
             return
         rows, label = _rows(given), self._schema.labels[0]
-        if not any_of(usable := np.isfinite(values := rows.column(label))):
+        values = rows.column(label)
+        if self._bundle.learning and not self._schema.keys:
+            has_readings = ~np.isnan(rows.matrix(self._readings)).all(axis=1)
+            self.late_labels.note_readings(rows.time[has_readings].tolist())
+        if not any_of(usable := np.isfinite(values)):
             return
         for _, broken in self._label_limits.broken(rows):
             usable &= ~broken

@@ -1,6 +1,7 @@
 """Works a sensor file out from an export, so that a person checks the guesses once and nightly runs make none."""
 
 import tomllib
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import cast
@@ -18,26 +19,36 @@ from softgauge.io.readers.reading import Reader
 from softgauge.kinds import build_kind, kind_named
 
 PIECES = 4  # of a large export, enough to see its habits
+TOLD_FROM_EACH_FILE = {"encoding", "layout", "decimal"}
 
 
-def draft(kind: str, export: Path, source: Source, target: str | None = None) -> str:
+def draft(kind: str, exports: Sequence[Path], source: Source, target: str | None = None) -> str:
+    """Exports after the first add columns, such as the lab's."""
     kind_type = kind_named(kind)
     schema = kind_type.export_schema()
-    reader = Reader(schema, source)
-    pieces = list(islice(reader.file(export), PIECES))
-    if not pieces:
-        raise Refused(f"{export} has no usable rows.")
+    readers, pieces = [Reader(schema, source, allow_partial=place > 0) for place in range(len(exports))], []
+    for reader, export in zip(readers, exports, strict=True):
+        if not (own := list(islice(reader.file(export), PIECES))):
+            raise Refused(f"{export} has no usable rows.")
+        pieces += own
     table = merge(pieces, schema)
-    table = table[list(dict.fromkeys([*pieces[0].columns, *table.columns]))]  # the export's order hints at its target
+    # The exports' order hints at the target.
+    table = table[list(dict.fromkeys([*(name for piece in pieces for name in piece.columns), *table.columns]))]
     start = Export(table, target)
 
-    own = kind_type.draft(start)
-    sections = {"": [("kind", kind, ""), *own.pop("", [])], **own}
-    sections["source"] = _habits(reader, source, start.numbers)
+    drafted = kind_type.draft(start)
+    sections = {"": [("kind", kind, ""), *drafted.pop("", [])], **drafted}
+    sections["source"] = _shared([_habits(reader, source, start.numbers) for reader in readers])
     sections["source.columns"] = [(ours, theirs, "") for ours, theirs in source.columns.items()]
     text = as_toml(sections)
     build_kind(tomllib.loads(text))
     return text
+
+
+def _shared(habits: Sequence[list[Line]]) -> list[Line]:
+    """One [source] table must read every export, so how they are written is stated only where they agree."""
+    lines = {line[0]: line for own in reversed(habits) for line in own}
+    return [line for key, line in lines.items() if key not in TOLD_FROM_EACH_FILE or all(line in own for own in habits)]
 
 
 def _habits(reader: Reader, given: Source, numbers: pd.DataFrame) -> list[Line]:

@@ -55,7 +55,7 @@ def _still_for(readings: pd.Series) -> pd.Series:
 
 
 def _drift(health: Health, record: TrackRecord, leaving_out: list[str], can_retrain: bool) -> None:
-    if record.kind.period_ns:
+    if not record.kind.schema.keys:
         table = record.screened.table[record.watched]
         unit: Ints = np.arange(len(table))
     else:

@@ -86,7 +86,7 @@ class TrackRecord:
     @cached_property
     def rows_a_window(self) -> int:
         """The rows in one window, whether or not they have a label."""
-        return self.window if self.kind.period_ns else self.window * _rows_a_unit(self.labels.unit)
+        return self.window * _rows_a_unit(self.labels.unit) if self.kind.schema.keys else self.window
 
     @cached_property
     def labels_a_unit(self) -> int:

@@ -26,6 +26,7 @@ def init(folder: Annotated[Path, described("A new or empty folder.")], /, *, con
 def draft(
     kind: Annotated[str, described("One of estimate, forecast, stockline, btp and loading, or a plug-in's kind.")],
     export: Annotated[Path, described("A file of the plant's data.")],
+    lab: Annotated[Path | None, described("The lab's values, if they are in a file of their own.")] = None,
     /,
     *,
     target: Annotated[str | None, option("COLUMN", "The column to estimate or forecast.")] = None,
@@ -44,7 +45,7 @@ def draft(
         else:
             values[key] = value.split(",") if key in {"good", "missing"} else value
     try:
-        text = softgauge.draft(kind, export, target=target, source=values)
+        text = softgauge.draft(kind, export, *filter(None, [lab]), target=target, source=values)
     except Refused as refusal:
         hint = " To `draft`, give it as --source KEY=VALUE, or --source columns.OURS=THEIRS." * (
             "[source" in refusal.remedy

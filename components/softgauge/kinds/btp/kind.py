@@ -7,6 +7,7 @@ from softgauge.core import rules
 from softgauge.core.arrays import Floats
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Bounds, Export, Schema, Sections, Simulation
+from softgauge.core.settings import Duration
 from softgauge.features import series_drafting
 from softgauge.features.series import MEASURED, TARGET
 from softgauge.kinds.btp.boxes import Windboxes
@@ -19,6 +20,7 @@ RISING = "~rising"
 
 
 class BtpSettings(HorizonSettings):
+    period: Duration = "1min"
     windboxes: Windboxes = Windboxes()
 
 

@@ -10,7 +10,7 @@ from softgauge.candidates.point_network import SCTCN_SPACE
 from softgauge.candidates.tabular import tabular_candidates
 from softgauge.candidates.windowed import WindowedNetwork
 from softgauge.core import rules
-from softgauge.core.arrays import Ints
+from softgauge.core.arrays import Floats, Ints, Mask, any_of
 from softgauge.core.label_delay import LabelDelay
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import (
@@ -28,18 +28,21 @@ from softgauge.core.sensor import (
 )
 from softgauge.core.settings import Duration, LabelDelaySettings
 from softgauge.data.process_simulator import simulate_process
+from softgauge.data.screened import BLANKED, BLANKED_LABEL
 from softgauge.errors import Refused
 from softgauge.features import series_drafting
 from softgauge.features.lagged_inputs import LaggedInputs
 from softgauge.features.series import Series
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
+from softgauge.io.readers.times import utc_times
 from softgauge.kinds.estimate import models
 
 LEAST_PRESENT = 0.5  # of the labelled rows
+USUAL_STEPS = 9  # between the last rows, whose median stands for a period
 
 
 class EstimateSettings(SeriesSettings, LabelDelaySettings):
-    period: Duration
+    period: Duration | None = None  # None: rows keep their own times
     target: str
     max_lag: int = Field(default=300, ge=0, le=2000)  # rows back, in which dead times are looked for
 
@@ -47,6 +50,12 @@ class EstimateSettings(SeriesSettings, LabelDelaySettings):
     def _target_is_no_input(self) -> Self:
         if self.target in (self.inputs or ()):
             raise ValueError(f"the target {self.target!r} cannot be an input; set label_delay to use its past")
+        return self
+
+    @model_validator(mode="after")
+    def _has_periods_to_shift_or_bridge(self) -> Self:
+        if self.period is None and (self.offset or self.bridge):
+            raise ValueError("`offset` and `bridge` need a `period`")
         return self
 
 
@@ -67,6 +76,47 @@ class Estimating(SeriesKind[EstimateSettings]):
             min_value=2,
         )
         return [*rules.enough_rows(100), labelled, *coverage]
+
+    @property
+    def takes_labels_alone(self) -> bool:
+        return not self.period_ns
+
+    def labels_alone(self, rows: Rows) -> Mask:
+        if not (rows.has(self.settings.target) and any_of(alone := np.isfinite(rows.column(self.settings.target)))):
+            return super().labels_alone(rows)
+        if self.period_ns and not any_of(alone := alone & (self.period_ends(rows.time) != rows.time)):
+            return alone
+        return np.asarray(alone & np.isnan(rows.matrix(self.schema.readings_among(rows.names))).all(axis=1))
+
+    def rows_of_labels(self, labels: Ints, readings: Ints) -> tuple[Ints, Mask]:
+        """That of the newest readings at or before the label, if they are recent enough to be held until then."""
+        rows, has_row = super().rows_of_labels(labels, readings)
+        is_own = (rows == labels) & bool(self.period_ns)
+        if not len(readings):
+            return rows, is_own
+        newest = np.searchsorted(readings, labels, side="right") - 1
+        step: Ints | Floats | int = self.period_ns
+        if not self.period_ns:
+            step = np.median(-np.diff(readings[np.maximum(newest[:, None] - np.arange(USUAL_STEPS + 1), 0)]), axis=1)
+        has_row = (newest >= 0) & (
+            labels - readings[newest] <= (1 + max(self.settings.hold, self.settings.bridge)) * step
+        )
+        return np.where(is_own, rows, self.period_ends(readings[newest])), is_own | has_row
+
+    def align(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A label on a row of its own joins the inputs as they stood at its time."""
+        # Screening has blanked some values by now, and must get the same rows as if it had not.
+        noted = {note: table[note] != "" for note in (BLANKED, BLANKED_LABEL) if note in table}
+        rows = Rows(table)
+        if BLANKED_LABEL in noted:
+            rows = rows.assign(
+                **{self.settings.target: table[self.settings.target].mask(noted[BLANKED_LABEL], 0).to_numpy()}
+            )
+        if not any_of(alone := self.labels_alone(rows) & ~np.asarray(noted.get(BLANKED, False))):
+            return super().align(table)
+        ends, kept = self.period_ends(rows.time).copy(), ~alone
+        ends[alone], kept[alone] = self.rows_of_labels(rows.time[alone], rows.time[~alone])
+        return self.means_by(table[kept], pd.Series(utc_times(ends), table.index, name="time")[kept])
 
     def complete(self, measured: pd.DataFrame, held: pd.DataFrame) -> pd.DataFrame:
         return held
@@ -115,12 +165,21 @@ class Estimating(SeriesKind[EstimateSettings]):
         ]
 
     def simulate(self, simulation: Simulation) -> pd.DataFrame:
-        return simulate_process(simulation, self.period, self.settings.target, self.schema.inputs)
+        return simulate_process(
+            simulation, self.period or pd.Timedelta(hours=1), self.settings.target, self.schema.inputs
+        )
 
     @classmethod
     def draft(cls, export: Export) -> Sections:
-        timing, columns = series_drafting.timing(export), series_drafting.target_and_inputs(export, may_be_sparse=True)
-        return {"": [*timing, *columns, ("# label_delay", "24h", "labels this old then correct the model's drift")]}
+        timing = [] if series_drafting.is_uneven(export) else series_drafting.timing(export)
+        columns = series_drafting.target_and_inputs(export, may_be_sparse=True)
+        return {
+            "": [
+                *timing,
+                *columns,
+                ("# label_delay", "24h", "the model then learns from each label once it is this old"),
+            ]
+        }
 
     def _dead_times(self, names: list[str], training: Training) -> LaggedInputs | None:
         def search() -> LaggedInputs | None:

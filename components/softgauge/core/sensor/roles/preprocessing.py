@@ -7,7 +7,7 @@ from typing import ClassVar, final
 import numpy as np
 import pandas as pd
 
-from softgauge.core.arrays import Floats, Ints, any_of
+from softgauge.core.arrays import Floats, Ints, Mask, any_of
 from softgauge.core.rows import RUN, Rows, nanoseconds
 from softgauge.core.sensor.roles.schema import SchemaRole
 from softgauge.core.settings import Settings
@@ -39,7 +39,19 @@ class PreprocessingRole[S: Settings](SchemaRole[S]):
         own = nanoseconds(times)
         return times + (self.period_ends(own) - own).astype("timedelta64[ns]").astype("timedelta64[us]")
 
-    @final
+    @property
+    def takes_labels_alone(self) -> bool:
+        """Whether it must read labels to tell their rows from rows of readings."""
+        return False
+
+    def labels_alone(self, rows: Rows) -> Mask:
+        """Rows that only bring a label for an earlier row, and so get no answer of their own."""
+        return np.zeros(len(rows), dtype=bool)
+
+    def rows_of_labels(self, labels: Ints, readings: Ints) -> tuple[Ints, Mask]:
+        """The time of the aligned row that each label belongs to, and whether it has one. Both times are in order."""
+        return self.period_ends(labels), np.ones(len(labels), dtype=bool)
+
     def needs_aligning(self, times: Ints) -> bool:
         """Whether `wild` and `align` may do more to these rows than give them their `period_ends`."""
         if not self.period_ns:
