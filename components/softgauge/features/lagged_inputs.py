@@ -10,7 +10,7 @@ from softgauge.core.rows import Rows
 from softgauge.core.stored import Scale, Stored
 from softgauge.models.dead_times import SPANS, Term, find_terms, labels_to_scan
 
-HELD_ROWS = 64  # a blank input keeps its last value this long, and then counts as its usual one
+SHORTEST_HOLD, LONGEST_HOLD = 64, 1000  # rows
 LEEWAY_ROWS = 5  # a gap of this length at the dead time is no reason for doubt
 SOFT_LIMIT = 8.0  # standard deviations
 ROWS_AT_ONCE = 4096
@@ -23,6 +23,7 @@ class LaggedInputs(Stored):
     scale: Scale
     terms: list[Term]
     period_ns: int  # 0 where rows keep their own times, and lags count rows
+    hold: int  # rows for which a blank keeps the last value. It then counts as the present value, or else the usual one
 
     @classmethod
     def search(
@@ -33,17 +34,18 @@ class LaggedInputs(Stored):
         labels: Floats,
         period_ns: int,
         max_lag: int,
-        caution: float = 1.0,
+        lenient: bool = False,
     ) -> LaggedInputs:
         """From the `labelled` rows and those before them. There may be no terms."""
-        known = slice(labelled[0], labelled[-1] + 1)
-        every = cls(names=[*names], scale=Scale.robust(rows.matrix(names)[known]), terms=[], period_ns=period_ns)
+        known = rows.matrix(names)[labelled[0] : labelled[-1] + 1]
+        hold = int(np.clip(2 * _ages(known).max(), SHORTEST_HOLD, LONGEST_HOLD))  # so that a usual outage is no jump
+        every = cls(names=[*names], scale=Scale.robust(known), terms=[], period_ns=period_ns, hold=hold)
         readings = _standard(every.scale(every._held(rows)))
         lags = np.arange(min(max_lag, (labelled[-1] + 1) // 3) + max(SPANS))
 
         def found_by(places: Ints) -> LaggedInputs:
             earlier, _ = every._earlier(rows, labelled[places], lags)
-            return every.model_copy(update={"terms": find_terms(readings, earlier, labels[places], places, caution)})
+            return every.model_copy(update={"terms": find_terms(readings, earlier, labels[places], places, lenient)})
 
         found = found_by(places := labels_to_scan(len(labelled)))
         # Where a dead time reaches back before the first row, other terms were chosen to make up for it.
@@ -63,12 +65,13 @@ class LaggedInputs(Stored):
             scale=Scale(offset=self.scale.offset[used], unit=self.scale.unit[used]),
             terms=[term._replace(input=used.index(term.input)) for term in terms],
             period_ns=self.period_ns,
+            hold=self.hold,
         )
 
     @property
     def memory(self) -> int:
         """How many rows a stream must keep for it."""
-        return max((term.lag + term.span for term in self.terms), default=0) + HELD_ROWS
+        return max((term.lag + term.span for term in self.terms), default=0) + self.hold
 
     def __call__(self, rows: Rows, asked: Ints) -> Floats:
         """(asked, terms), standardised. Where the history is too short, its first row stands in."""
@@ -89,7 +92,8 @@ class LaggedInputs(Stored):
         earlier, _ = self._earlier(rows, asked, lags)
         readings = rows.matrix(self.names)[earlier, places]
         if np.isnan(readings.sum()):
-            readings = self._held(rows)[earlier, places]
+            held = self._held(rows)
+            readings = np.where(np.isnan(readings := held[earlier, places]), held[asked[:, None], places], readings)
         standard = _standard((readings - self.scale.offset[places]) / self.scale.unit[places])
         return np.asarray(np.add.reduceat(standard, starts, axis=1) / spans)
 
@@ -110,11 +114,17 @@ class LaggedInputs(Stored):
 
     def _held(self, rows: Rows) -> Floats:
         def compute() -> Floats:
-            readings, row = rows.matrix(self.names), np.arange(len(rows))[:, None]
-            last = np.maximum.accumulate(np.where(np.isnan(readings), 0, row), axis=0)
-            return np.where(row - last <= HELD_ROWS, np.take_along_axis(readings, last, axis=0), np.nan)
+            ages = _ages(readings := rows.matrix(self.names))
+            last = np.take_along_axis(readings, np.arange(len(rows))[:, None] - ages, axis=0)
+            return np.where(ages <= self.hold, last, np.nan)
 
-        return rows.derived(("held", *self.names), compute)
+        return rows.derived(("held", self.hold, *self.names), compute)
+
+
+def _ages(readings: Floats) -> Ints:
+    """For each cell, how many rows ago its input last had a value."""
+    row = np.arange(len(readings))[:, None]
+    return np.asarray(row - np.maximum.accumulate(np.where(np.isnan(readings), 0, row), axis=0))
 
 
 def _standard(scaled: Floats) -> Floats:

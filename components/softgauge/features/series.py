@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from pydantic import Field
 
 from softgauge.core.arrays import Floats, Ints, Mask, any_of
@@ -21,6 +22,14 @@ FEWEST_ROWS = 5
 LEAST_COVERAGE = 0.98
 
 
+def live_inputs(inputs: pd.DataFrame, coverage: float) -> list[str]:
+    """Those that move, and are present on that share of the rows, lately too."""
+    present = inputs.notna()
+    present = present[2 * present.sum(axis=1) >= inputs.shape[1]]  # an outage of everything is no one input's fault
+    alive = (present.mean() >= coverage) & (present.tail(len(present) // 10 + 1).mean() >= coverage)
+    return list(inputs.columns[alive & (inputs.max() > inputs.min())])
+
+
 class Series(Stored):
     names: list[str]  # the target first
     usual: float | None = None  # a constant that replaces the target's series, if its past is not known
@@ -30,11 +39,7 @@ class Series(Stored):
     def of(cls, training: Training, offered: Sequence[str], usual: float | None = None) -> Self:
         """The target, and every offered input that varies and is nearly always present, in the newest rows too."""
         inputs = training.rows.table[sorted(offered)].iloc[training.train_rows]
-        present = inputs.notna()
-        present = present[2 * present.sum(axis=1) >= len(offered)]  # a general outage counts against no single input
-        alive = (present.mean() >= LEAST_COVERAGE) & (present.tail(len(present) // 10 + 1).mean() >= LEAST_COVERAGE)
-        low, high = inputs.min(), inputs.max()
-        names = list(inputs.columns[alive & (high > low)])
+        low, high, names = inputs.min(), inputs.max(), live_inputs(inputs, LEAST_COVERAGE)
         seen = {name: (low[name], high[name]) for name in names if not name.startswith("~")}
         return cls(names=[TARGET, *names], usual=usual, seen=seen)
 

@@ -131,12 +131,14 @@ class StreamBuffer:
             return False
         far = max(FAR_AHEAD_NS, FAR_AHEAD_PERIODS * self._kind.period_ns)
         streams, kept = np.array(self._streams(known), object), np.ones(len(known), dtype=bool)
-        for stream, time in dict(zip(self._streams(late), late.time.tolist(), strict=True)).items():
+        arrivals = list(zip(self._streams(late), late.time.tolist(), strict=True))
+        firsts = dict(reversed(arrivals))
+        for stream, time in dict(arrivals).items():
             ahead, earlier = ((streams == stream) & side for side in (known.time >= time, known.time < time))
             if not (ahead.any() and earlier.any()) or known.time[ahead].min() <= time + far:
                 continue
             # Any number had, if the new row carries on from where the stream was before them.
-            if ahead.sum() <= MOST_MISDATED or time <= known.time[earlier].max() + far:
+            if ahead.sum() <= MOST_MISDATED or firsts[stream] <= known.time[earlier].max() + far:
                 kept &= ~ahead
                 self._scored_until[stream] = self._marks(known)[np.flatnonzero(earlier)[-1]]
         if not kept.all():

@@ -17,6 +17,7 @@ MOST_LABELS, LABELS_IN_A_RUN = 1200, 50
 LEAST_EVIDENCE = 1.0  # log odds
 LEAST_SHARE = 0.02  # of the error left: with many labels, effects too small to matter are significant too
 ODDS_OF_NO_DELAY = 6.0
+LENIENT_TERMS, LENIENT_COST, LENIENT_BOUND = 4, 0.6, 3.0
 
 
 class Term(NamedTuple):
@@ -38,10 +39,11 @@ def runs_among(count: int, most: int, run: int) -> Ints:
     return np.unique(np.linspace(0, count - run, most // run).astype(int)[:, None] + np.arange(run))
 
 
-def find_terms(inputs: Floats, earlier: Ints, labels: Floats, places: Ints, caution: float = 1.0) -> list[Term]:
+def find_terms(inputs: Floats, earlier: Ints, labels: Floats, places: Ints, lenient: bool = False) -> list[Term]:
     """`inputs` is (rows, inputs), and `earlier` (labels, lags) names the row that many steps before each label's.
 
-    `places` numbers the labels, so that neighbours can be told. Below 1, `caution` admits terms on weaker evidence.
+    `places` numbers the labels, so that neighbours can be told. A `lenient` search admits its first terms on weaker
+    evidence, even that of a single large move of the plant, which a gross lab error can imitate.
     """
     order = 2 if len(labels) < 150 else 4
     later = np.flatnonzero(places[order:] - places[:-order] == order) + order
@@ -51,7 +53,7 @@ def find_terms(inputs: Floats, earlier: Ints, labels: Floats, places: Ints, caut
     chosen: list[Term] = []
     left = labels
     for _ in range(2):  # the second time, the labels' past explains only what the inputs do not
-        scan = _Scan(inputs, earlier, labels, later, _autoregression(left, later, order), caution)
+        scan = _Scan(inputs, earlier, labels, later, _autoregression(left, later, order), lenient)
         chosen = scan.refined(scan.extended(chosen))
         if not chosen:
             break
@@ -67,7 +69,7 @@ def _autoregression(series: Floats, later: Ints, order: int) -> Floats:
 
 class _Scan:
     def __init__(
-        self, inputs: Floats, earlier: Ints, labels: Floats, later: Ints, memory: Floats, caution: float
+        self, inputs: Floats, earlier: Ints, labels: Floats, later: Ints, memory: Floats, lenient: bool
     ) -> None:
         self._inputs, self._earlier, self._labels = np.ascontiguousarray(inputs.T, np.float32), earlier, labels
         self._later, self._memory, self._lags = later, memory.astype(np.float32), earlier.shape[1] - max(SPANS) + 1
@@ -75,7 +77,7 @@ class _Scan:
         # A far lag and a long span each have many neighbours that say the same, and so need more evidence.
         odds = 1 / (np.arange(self._lags) + np.array(SPANS)[:, None]).ravel()
         odds[0] *= ODDS_OF_NO_DELAY
-        self._cost = caution * (np.log(len(self._inputs)) - np.log(odds / odds.sum()))
+        self._cost, self._lenient = np.log(len(self._inputs)) - np.log(odds / odds.sum()), lenient
         self._options = {place: self._options_of(place) for place in self._promising()}
 
     def extended(self, chosen: Sequence[Term]) -> list[Term]:
@@ -133,11 +135,13 @@ class _Scan:
     def _evidence(self, options: tuple[Floats, Floats], explained: Floats, left: Floats) -> Floats:
         """The log odds of each option, from its partial correlation with what is `left`."""
         means, squares = options
+        is_lenient = self._lenient and explained.shape[1] < LENIENT_TERMS
         bound = max(3.7 * float(np.median(np.abs(left))), float(left.std()))  # a gross lab error picks no lag
+        bound *= LENIENT_BOUND if is_lenient else 1
         left = np.clip(left, -bound, bound).astype(np.float32)
         left -= explained @ (explained.T @ left)
         products = np.vstack([left, explained.T]) @ means
         own = np.maximum(squares - (products[1:] ** 2).sum(axis=0), 1e-3 * squares + 1e-9)
         share = np.minimum(products[0] ** 2 / own / (left @ left + 1e-30), 1 - 1e-6)
         gain = -(len(left) - explained.shape[1] - 1) / 2 * np.log1p(-share)
-        return np.asarray(np.where(share >= LEAST_SHARE, gain, 0) - self._cost)
+        return np.asarray(np.where(share >= LEAST_SHARE, gain, 0) - self._cost * (LENIENT_COST if is_lenient else 1))

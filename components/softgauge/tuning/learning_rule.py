@@ -35,12 +35,12 @@ WIDEST_WITH_BIAS = 2.0
 class Variant:
     """The filters differ in all that few labels leave in doubt, so that their errors partly cancel."""
 
-    caution: float  # in choosing dead times
+    lenient: bool  # in choosing dead times
     log: bool  # where all labels are positive
     run: int  # of neighbouring labels, where the kernel is fitted on some only
 
 
-VARIANTS = (Variant(caution=1.0, log=False, run=2), Variant(caution=0.6, log=True, run=8))
+VARIANTS = (Variant(lenient=False, log=False, run=2), Variant(lenient=True, log=True, run=8))
 
 
 def fit_learning(
@@ -111,7 +111,7 @@ class _Lessons:
     def dead_times(self, variant: Variant) -> LaggedInputs:
         labels, kind = self._transformed(variant)[0], self.kind
         return LaggedInputs.search(
-            self.rows, self.names, self.labelled, labels, kind.period_ns, kind.max_lag, variant.caution
+            self.rows, self.names, self.labelled, labels, kind.period_ns, kind.max_lag, variant.lenient
         )
 
     def filter(self, variant: Variant, found: LaggedInputs) -> Filter:

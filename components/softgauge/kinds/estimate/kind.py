@@ -32,7 +32,7 @@ from softgauge.data.screened import BLANKED, BLANKED_LABEL
 from softgauge.errors import Refused
 from softgauge.features import series_drafting
 from softgauge.features.lagged_inputs import LaggedInputs
-from softgauge.features.series import Series
+from softgauge.features.series import Series, live_inputs
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.io.readers.times import utc_times
 from softgauge.kinds.estimate import models
@@ -136,10 +136,7 @@ class Estimating(SeriesKind[EstimateSettings]):
 
     def learning_inputs(self, rows: Rows, labelled: Ints) -> list[str]:
         """A filter copes with blanks, so it also reads an analyser that is often away."""
-        inputs = rows.table[sorted(self.offered_inputs(rows))].iloc[labelled]
-        present = inputs.notna()
-        alive = (present.mean() >= LEAST_PRESENT) & (present.tail(len(present) // 4 + 1).mean() >= LEAST_PRESENT)
-        return list(inputs.columns[alive & (inputs.max() > inputs.min())])
+        return live_inputs(rows.table[sorted(self.offered_inputs(rows))].iloc[labelled], LEAST_PRESENT)
 
     def own_candidates(self) -> list[Candidate]:
         def features(training: Training, params: Params) -> lags.LagFeatures:
