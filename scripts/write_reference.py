@@ -71,6 +71,7 @@ def _call(owner: str, member) -> str:
 
 
 def _result_types() -> list[type]:
+    from softgauge.inference.learning_status import LearningStatus
     from softgauge.ingestion.ingest import Ingested
     from softgauge.ingestion.undoing import Undone, Withdrawn
     from softgauge.monitoring.findings import Health
@@ -78,7 +79,7 @@ def _result_types() -> list[type]:
     from softgauge.registry.records import Event
 
     own = [each for each in vars(results).values() if getattr(each, "__module__", None) == results.__name__]
-    return [Ingested, Undone, Withdrawn, Result, Event, Health, *own]
+    return [Ingested, Undone, Withdrawn, Result, Event, Health, LearningStatus, *own]
 
 
 def _result(kind: type) -> str:

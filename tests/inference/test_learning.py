@@ -93,15 +93,16 @@ def test_intervals_cover_nine_in_ten_and_widen_while_the_lab_is_silent():
 
 def test_memory_is_bounded_and_forgetting_changes_no_answer(monkeypatch):
     rows, expected = plant(), answers(plant())
-    monkeypatch.setattr(late_labels, "MOST_REMEMBERED", 100)
-    monkeypatch.setattr(late_labels, "CHECKPOINT_EVERY", 4)
+    monkeypatch.setattr(late_labels, "MOST_LABELS", 100)
+    monkeypatch.setattr(late_labels, "MOST_ANSWERS", 100)
+    monkeypatch.setattr(late_labels, "CURSOR_EVERY", 4)
     predictor = Predictor(bundle())
     found = pd.concat([predictor.step(rows[start : start + 90]) for start in range(0, len(rows), 90)])
     assert found["prediction"].tolist() == pytest.approx(expected["prediction"].tolist())
     kept = predictor._stream.late_labels
     assert len(kept._labels) < 130
-    assert len(kept._issued) < 300
-    assert len(kept._checkpoints) < 10
+    assert len(kept._issued[-1]) < 300
+    assert len(kept._cursors) < 10
 
 
 def test_a_stored_bundle_learns_as_the_original_does(tmp_path):

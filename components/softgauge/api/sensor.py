@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from softgauge.api.calls import Time, as_names, check_output, instant, own_errors, showing_progress
-from softgauge.api.versions import SensorVersions
+from softgauge.api.learning import SensorLearning
 from softgauge.errors import Refused
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Sensor(SensorVersions):
+class Sensor(SensorLearning):
     """One sensor of a workspace. Get it as `plant[name]`, or from `plant.add`.
 
     >>> sensor = plant["nox"]

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from softgauge.api.calls import Table, Time, as_files, check_output, instant, own_errors
+from softgauge.api.calls import Table, as_files, check_output, own_errors
 from softgauge.api.results import Records, ScoredFile, Status
 from softgauge.api.rows import SensorRows
 from softgauge.core.failures import explained
@@ -96,21 +96,12 @@ class SensorVersions(SensorRows):
             return Records(events(ledger))
 
     @own_errors
-    def served_at(self, time: Time) -> dict[str, Any]:
-        """Say which version was in service at a time, who approved it, and what `serve` had last answered."""
-        from softgauge.inference.answer_log import last_before
-        from softgauge.registry.audit import served_at
-
-        moment = instant(time).to_pydatetime()
-        with self._ledger() as ledger:
-            return served_at(ledger, moment) | {"last_answer": last_before(self.storage, self.name, moment)}
-
-    @own_errors
     def predictor(self, version: int | None = None) -> Predictor:
         """Load a version, by default the champion, to score with many times or as a stream."""
+        from softgauge.registry.learning_events import in_service
         from softgauge.registry.versions import Registry
 
-        return Registry(self.storage, self.name).predictor(version)
+        return in_service(Registry(self.storage, self.name), version)
 
     @own_errors
     def predict(self, table: Table, *, version: int | None = None) -> pd.DataFrame:

@@ -41,12 +41,29 @@ def last_before(workspace: WorkspaceStorage, sensor: str, time: datetime) -> dic
     return None
 
 
+def for_row(workspace: WorkspaceStorage, sensor: str, time: datetime) -> list[dict[str, Any]]:
+    """Every answer that a client got for the rows at that time, the oldest first."""
+    found = _holding(_files(workspace, sensor), f'"time":"{time.astimezone(UTC):%FT%T}')
+    return [row for row in found if row["reason"] != LATE and datetime.fromisoformat(row["time"]) == time]
+
+
+def receipts_since(workspace: WorkspaceStorage, sensor: str, time: datetime) -> Iterator[dict[str, Any]]:
+    """For the labels that were sent after their rows."""
+    since = time.astimezone(UTC).isoformat(timespec="microseconds")
+    found = _holding([file for file in _files(workspace, sensor) if file.stem >= since[:10]], LATE)
+    return (row for row in found if row["answered_at"] > since)
+
+
+def _holding(files: list[Path], text: str) -> Iterator[dict[str, Any]]:
+    return (row for file in files for row in _rows(file, text.encode()) if row["role"] == "champion")
+
+
 def _files(workspace: WorkspaceStorage, sensor: str) -> list[Path]:
     return sorted(workspace.served(sensor).glob("*.jsonl"))
 
 
-def _rows(file: Path) -> Iterator[dict[str, Any]]:
+def _rows(file: Path, holding: bytes = b"") -> Iterator[dict[str, Any]]:
     with file.open("rb") as lines:
-        for line in lines:
+        for line in (line for line in lines if holding in line):
             with suppress(ValueError):  # cut short by a full disk
                 yield json.loads(line)

@@ -1,26 +1,36 @@
 """A registered model in its workspace: held to today's sensor file, and corrected by the labels that are stored."""
 
+import inspect
+import threading
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, cached_property
+from hashlib import blake2b
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+import softgauge
+from softgauge.core.rows import nanoseconds
 from softgauge.core.sensor import Kind, SensorConfig
 from softgauge.core.settings import Settings
 from softgauge.errors import Refused
-from softgauge.inference import storage, stored_rows
-from softgauge.inference.bundle import Bundle
+from softgauge.inference import storage
+from softgauge.inference.bundle import MANIFEST, Bundle
+from softgauge.inference.checkpoints import Checkpoints
+from softgauge.inference.label_store import SCREENED_MEMORIES, LabelStore, rows_before
 from softgauge.inference.late_labels import LateLabels
 from softgauge.inference.predictor import Given, Predictor
-from softgauge.inference.step_log import StepLog
+from softgauge.inference.step_log import StepLog, with_readings
+from softgauge.inference.stored_rows import StoredRows, watch_of
 from softgauge.inference.stream import History, Stream
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.storage.workspace import WorkspaceStorage
 
 RESUMED_ROWS, RESUMED_CELLS = 5000, 1_000_000  # of the last steps, on which a stream catches up
+SPARE_LABELS = 512  # that a resumed stream holds, since clients send recent rows again as history
 
 
 class OtherQuantity(Refused):
@@ -36,96 +46,135 @@ def require_same_quantity(today: SensorConfig, trained: Kind[Settings], version:
         )
 
 
-class Recalled(NamedTuple):
-    """What followed from the workspace, as it stood at `stamp`."""
-
-    stamp: stored_rows.Stamp
-    late_labels: LateLabels | None
-    readings: pd.DataFrame
+class Registered(NamedTuple):
+    bundle: Bundle
+    version: int | None
+    manifest: bytes  # it names the bundle's other files by their digests
+    fitted_until: pd.Timestamp
 
 
 class InService(Predictor):
-    def __init__(
-        self,
-        registered: Bundle,
-        version: int | None,
-        workspace: WorkspaceStorage,
-        sensor: str,
-        fitted_until: pd.Timestamp,
-    ) -> None:
+    def __init__(self, registered: Registered, workspace: WorkspaceStorage, sensor: str) -> None:
         if not workspace.sensor_file(sensor).exists():
             raise OtherQuantity(f"{workspace.sensor_file(sensor)} is gone.")
-        today, trained = read_sensor(workspace, sensor), registered.kind
+        bundle, version = registered.bundle, registered.version
+        today, trained = read_sensor(workspace, sensor), bundle.kind
         require_same_quantity(today, trained, version)
         # A model that never saw a stop must not answer for one, even if the rule has since been deleted.
         rules = {"running": today.settings.running or trained.settings.running}
         kind = type(trained)(trained.settings.model_copy(update=rules))
-        super().__init__(replace(registered, kind=kind), version)
+        super().__init__(replace(bundle, kind=kind), version)
         self.excluded = [
             (today.settings.instant(span.start), today.settings.instant(span.end)) for span in today.settings.exclude
         ]
-        self._origin = registered, version, workspace, sensor, fitted_until
-        if registered.learning:
-            fitted_until = pd.Timestamp(registered.learning.start.time, tz="UTC").as_unit("us")
-        self._workspace, self._sensor, self._fitted_until = workspace, sensor, fitted_until
-        self._steps = StepLog(workspace, sensor)
-        self._recalled: Recalled | None = None
+        self.workspace, self.sensor, self._registered = workspace, sensor, registered
+        self.trained_until = bundle.learning.start.time if bundle.learning else registered.fitted_until.value
+        self._watch, self._reading = watch_of(workspace, sensor), threading.Lock()
+        self._rows: StoredRows | None = None
         self._stepping_from: LateLabels | None = None
 
     @classmethod
     def load(cls, folder: Path, version: int | None, workspace: WorkspaceStorage, sensor: str = "") -> InService:
         # A bundle's reference rows are the last that it was fitted on.
         bundle, times = storage.load(folder).bundle, pd.read_parquet(folder / "reference.parquet", columns=["time"])
-        return cls(bundle, version, workspace, sensor or bundle.sensor, times["time"].max())
+        registered = Registered(bundle, version, (folder / MANIFEST).read_bytes(), times["time"].max())
+        return cls(registered, workspace, sensor or bundle.sensor)
 
     def as_of_now(self) -> InService:
-        """With the sensor file read again."""
-        return InService(*self._origin)
+        """With the sensor file read again. It is this very object if nothing there bears on its answers."""
+        new = InService(self._registered, self.workspace, self.sensor)
+        return self if (new.bundle.kind.settings, new.excluded) == (self.bundle.kind.settings, self.excluded) else new
+
+    @property
+    def reads_the_workspace(self) -> bool:
+        return bool(self.bundle.lookbacks or self.label_store)
+
+    def stored_rows(self) -> StoredRows:
+        """The same object until they change."""
+        if self._rows is None or self._rows.stamp != self._watch.stamp():
+            with self._reading:
+                self._rows = StoredRows(self.workspace, self.sensor, self.schema, self._rows)
+        return self._rows
+
+    @cached_property
+    def label_store(self) -> LabelStore | None:
+        if not (self.bundle.learner and self.schema.labels):
+            return None
+        model, kind = Predictor(self.bundle, self.version), self.bundle.kind
+        model.excluded = self.excluded
+        causes = (self.trained_until, kind.settings.running, self.excluded, _code_of(type(kind)))
+        name = blake2b(self._registered.manifest + repr(causes).encode(), digest_size=12).hexdigest()
+        checkpoints = Checkpoints(self.workspace, self.sensor, name)
+        return LabelStore(model, self.bundle.learner, self.trained_until, self.stored_rows, checkpoints)
 
     def step(self, rows: Given) -> pd.DataFrame:
-        stored, old = self._stored(), self._stepping_from
-        if self._stream and self._stream.late_labels and stored and old and stored is not old:
-            self._stream.late_labels = self._stream.late_labels.moved(old, stored)
-        self._stepping_from = stored
+        if self.label_store and (stored := self.label_store.now()) is not self._stepping_from:
+            if self._stream and self._stream.late_labels:
+                self._stream.late_labels, self._stream.history = self._stream.late_labels.moved(stored), self.history()
+            self._stepping_from = self.label_store.now()
         return super().step(rows)
 
     def late_labels(self) -> LateLabels | None:
-        return (stored := self._stored()) and stored.branch()
+        return self.label_store.now().branch() if self.label_store else None
+
+    def catch_up(self) -> None:
+        """With the stored labels, so that the next stream has less to do."""
+        if self.label_store:
+            self.label_store.now(SPARE_LABELS)
 
     def resumed_stream(self) -> Stream:
         """As it stood after the last rows that were sent to `/step`."""
-        self._recalled = None  # the stamp does not cover those rows
+        self.catch_up()
         stream, most = self.stream(), min(RESUMED_ROWS, RESUMED_CELLS // len(self.schema.known))
-        if len(table := self._steps.rows(self.schema, most)):
+        if len(table := self.inputs(StepLog(self.workspace, self.sensor).rows(self.schema, most))):
+            last = table["time"].iloc[-1]
+            if self.bundle.lookbacks:  # an ingest may have filled a gap among them, or corrected one
+                table = self.inputs(self.stored_rows().readings(last.value, most))
+                table = table.assign(**dict.fromkeys(self.schema.labels, np.nan))
+            is_spared = self._needs_no_answers(stream) or (
+                stream.late_labels and last.value <= stream.late_labels.after
+            )
             with suppress(Refused):  # it then starts with no history
-                stream.step(self.inputs(table))
+                stream.step(table, only=np.zeros(0, np.int64) if is_spared else None)
+            stream.history = self.history()
         return stream
+
+    def rebuilt(self, first: int, last: int, stream: Stream | None = None) -> list[dict[str, Any]]:
+        """For the stored rows of the periods from the one time to the other, which are in nanoseconds."""
+        rows, (after, until) = self.stored_rows(), (self._before_period(first), self.period_end(last))
+        if (own := with_readings(rows.between(after, until), self.schema)).empty:
+            return []
+        table, stream = pd.concat([rows_before(rows, self, after), own], ignore_index=True), stream or self.stream()
+        only = self.bundle.kind.period_ends(nanoseconds(own["time"])) if self._needs_no_answers(stream) else None
+        stream.history = None
+        (answers,) = stream.step(table.assign(**dict.fromkeys(self.schema.labels, np.nan)), final=True, only=only)
+        return answers.records()[int((answers.time <= after).sum()) :]
 
     def history(self) -> History | None:
         """A model that reads far back would otherwise need hundreds of rows before its first sound answer."""
-        return self._rows_before if self.bundle.lookbacks else None
+        return self._rows_before if self.bundle.lookbacks and not self.schema.keys else None
 
     def _rows_before(self, time: int) -> pd.DataFrame:
-        return stored_rows.before(self._now().readings, self.bundle, time)
+        """Those that a row at that time may look back on, without its own period."""
+        kind, memory = self.bundle.kind, self.bundle.memory
+        start, periods = self._before_period(time), SCREENED_MEMORIES * memory
+        earlier = self.stored_rows().readings(start, periods, periods * kind.period_ns)
+        return earlier.iloc[kind.bearing_on_later_rows(earlier, memory)] if len(earlier) else earlier
 
-    def _stored(self) -> LateLabels | None:
-        return self._now().late_labels if self.bundle.correction else None
+    def _needs_no_answers(self, stream: Stream) -> bool:
+        """To earlier rows. The store has those that labels need, but running totals and a forecast's intervals do."""
+        return bool(stream.late_labels) and not self.bundle.kind.tally_columns
 
-    def _now(self) -> Recalled:
-        stamp = stored_rows.stamp(self._workspace, self._sensor, self._steps.labels_file)
-        if self._recalled is None or stamp != self._recalled.stamp:
-            self._recalled = self._recall(stamp)
-        return self._recalled
+    def period_end(self, time: int) -> int:
+        return int(self.bundle.kind.period_ends(np.array([time]))[0])
 
-    def _recall(self, stamp: stored_rows.Stamp) -> Recalled:
-        """Errors on the training rows are too small to learn from, but their labels show what is plausible."""
-        schema, kind = self.schema, self.bundle.kind
-        table = self.inputs(stored_rows.latest(self._workspace, self._sensor, schema))
-        readings = table[table[schema.readings(table)].notna().any(axis=1)]
-        if (late_labels := super().late_labels()) is not None:
-            stream = self.stream(late_labels, partial(stored_rows.before, readings, self.bundle))
-            stream.note_labels(table)
-            if len(readings):  # more readings may come for the last period
-                whole = kind.stamps(readings["time"]).between(self._fitted_until, readings["time"].iloc[-1], "right")
-                stream.step(readings[whole], final=True)
-        return Recalled(stamp, late_labels, readings if self.bundle.lookbacks else readings[:0])
+    def _before_period(self, time: int) -> int:
+        return self.period_end(time) - max(self.bundle.kind.period_ns, 1)
+
+
+@cache
+def _code_of(kind: type) -> list[tuple[int, int]]:
+    """Changes with our code, and with that of a plug-in's kind."""
+    ours, its = Path(softgauge.__file__).parent, Path(inspect.getfile(kind))
+    files = sorted({*ours.rglob("*.py"), *(its.parent.glob("*.py") if "." in kind.__module__ else [its])})
+    return [(found.st_size, found.st_mtime_ns) for found in map(Path.stat, files)]

@@ -23,6 +23,7 @@ class LabelRows:
         self._readings: list[int] = []
         self._labels: list[int] = []
         self._rows: dict[int, int] = {}
+        self.forgotten_until = NO_ROW  # it cannot tell the row of a label from then or before
 
     def copy(self) -> LabelRows:
         twin = copy.copy(self)
@@ -50,11 +51,19 @@ class LabelRows:
 
     def forget_the_oldest(self) -> None:
         if len(self._readings) > 1.5 * MOST_REMEMBERED:
-            del self._readings[:-MOST_REMEMBERED]
-            count = bisect_left(self._labels, self._readings[RECENT_READINGS])
-            for time in self._labels[:count]:
-                del self._rows[time]
-            del self._labels[:count]
+            self.forget_until(self._readings[-MOST_REMEMBERED])
+
+    def forget_until(self, time: int) -> None:
+        self.forgotten_until, count = max(self.forgotten_until, time), bisect_right(self._labels, time)
+        for label in self._labels[:count]:
+            del self._rows[label]
+        del self._labels[:count], self._readings[: max(bisect_right(self._readings, time) - RECENT_READINGS, 0)]
+
+    def forget_after(self, time: int) -> None:
+        count = bisect_right(self._labels, time)
+        for label in self._labels[count:]:
+            del self._rows[label]
+        del self._labels[count:], self._readings[bisect_right(self._readings, time) :]
 
     def _rows_of(self, times: list[int]) -> list[int]:
         first = max(bisect_left(self._readings, times[0]) - RECENT_READINGS, 0)

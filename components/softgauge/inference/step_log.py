@@ -1,16 +1,20 @@
 """What was sent to `/step`, so that a restart or another version can carry the stream on.
 
-    served/SENSOR/stream/rows-N.jsonl    the newest readings
-    served/SENSOR/stream/labels.jsonl    labels sent since the last ingest, which therefore overrule stored ones
-    served/SENSOR/stream/waiting.jsonl   earlier labels, whose rows were not yet ingested. Ingested labels overrule them
+    served/SENSOR/stream/
+        rows.jsonl                the newest readings
+        rows-N_FIRST_LAST.jsonl   earlier ones, which no longer change
+        labels.jsonl              labels sent since the last ingest, which therefore overrule stored ones
+        waiting.jsonl             earlier labels, whose rows were not yet ingested. Ingested labels overrule them
 
-A line is one row, with its time in nanoseconds.
+A line is one row. Times are nanoseconds.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import chain, filterfalse, islice
+from hashlib import blake2b
+from itertools import accumulate, chain, filterfalse, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,10 +23,10 @@ import pandas as pd
 from filelock import FileLock
 from pydantic_core import from_json, to_json
 
-from softgauge.core.rows import STOPPED
+from softgauge.core.rows import STOPPED, nanoseconds
 from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
-from softgauge.data.partitions import merge
+from softgauge.data.partitions import Partition, load, merge
 from softgauge.inference.answers import Answers, SetAside
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_reader import Step
@@ -33,18 +37,18 @@ from softgauge.io.readers.times import utc_times
 from softgauge.storage.files import written_whole
 from softgauge.storage.workspace import WorkspaceStorage
 
-FILE_BYTES = 16 << 20  # of rows. The file before the one that is being written is kept too
-MOST_LABELS = 200_000  # that are read for scoring
+FILE_BYTES = 1 << 20  # of rows
+KEPT_BYTES = 32 << 20  # of rows, unless a model learns: what it knows follows from all of them
 
 Row = dict[str, Any]
 
 
 class StepLog:
     def __init__(self, workspace: WorkspaceStorage, sensor: str) -> None:
-        self._folder = workspace.served(sensor) / "stream"
-        self.labels_file = self._folder / "labels.jsonl"
-        self._waiting_file = self._folder / "waiting.jsonl"
-        self._rows_file: Path | None = None
+        self.folder = workspace.served(sensor) / "stream"
+        self.labels_file = self.folder / "labels.jsonl"
+        self.waiting_file = self.folder / "waiting.jsonl"
+        self.rows_file = self.folder / "rows.jsonl"
 
     def append(self, predictor: Predictor, step: Step, answered: Sequence[Answers | SetAside]) -> None:
         """Columns that this model does not read are kept too: the next one may."""
@@ -58,29 +62,27 @@ class StepLog:
         scored = [part for part in answered if isinstance(part, Answers) and len(part.time) and part.reasons[0] != LATE]
         if len(scored) < len(answered) or len(read) > len(step.rows):
             read = _among(scored, read, kind)
-        if read:
-            self._append_rows([row | dict.fromkeys(kind.schema.labels) for row in read])
+        if read and _append(self.rows_file, [row | dict.fromkeys(kind.schema.labels) for row in read]) > FILE_BYTES:
+            self._close_rows_file(keep_all=predictor.bundle.correction is not None)
 
     def rows(self, schema: Schema, most: int) -> pd.DataFrame:
-        lines = chain.from_iterable(map(reversed, map(_lines, reversed(self._rows_files()))))
+        lines = chain.from_iterable(map(reversed, map(_lines, reversed(self.rows_files()))))
         return _table(list(islice(_without_misdated(_parsed(lines)), most))[::-1], schema)
 
     def with_labels(self, schema: Schema, ingested: Callable[[], pd.DataFrame]) -> pd.DataFrame:
         """The `ingested` table with the labels that were sent, the latest word on each standing."""
         # These first: an ingest may be moving them.
-        sent, waiting = (
-            _labels(_lines(file)[-MOST_LABELS:], schema) for file in (self.labels_file, self._waiting_file)
-        )
+        sent, waiting = (_labels(_lines(file), schema) for file in (self.labels_file, self.waiting_file))
         return merge([waiting, ingested(), sent], schema)
 
     @contextmanager
     def handing_over_labels(self, schema: Schema, until: pd.Timestamp) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
         """The waiting and the newly sent labels up to `until`. They are dropped once the caller has stored them."""
-        if not self._folder.is_dir():
+        if not self.folder.is_dir():
             yield _labels([], schema), _labels([], schema)
             return
         with self._labels_lock():
-            waiting, sent = _lines(self._waiting_file), _lines(self.labels_file)
+            waiting, sent = _lines(self.waiting_file), _lines(self.labels_file)
 
         def is_due(line: bytes) -> bool:
             return all(schema.labels[0] in row and row["time"] <= until.value for row in _parsed([line]))
@@ -88,25 +90,90 @@ class StepLog:
         yield _labels([*filter(is_due, waiting)], schema), _labels([*filter(is_due, sent)], schema)
         if sent or any(map(is_due, waiting)):
             with self._labels_lock():
-                _rewrite(self._waiting_file, [*filterfalse(is_due, [*waiting, *sent])])
+                _rewrite(self.waiting_file, [*filterfalse(is_due, [*waiting, *sent])])
                 _rewrite(self.labels_file, _lines(self.labels_file)[len(sent) :])
 
     def forget_rows(self) -> None:
-        for file in self._rows_files():
+        for file in self.rows_files():
             file.unlink()
 
-    def _append_rows(self, rows: list[Row]) -> None:
-        self._rows_file = self._rows_file or next(reversed(self._rows_files()), self._folder / "rows-00000001.jsonl")
-        if _append(self._rows_file, rows) > FILE_BYTES:
-            for older in self._rows_files()[:-1]:
-                older.unlink()
-            self._rows_file = self._rows_file.with_stem(f"rows-{int(self._rows_file.stem[5:]) + 1:08d}")
+    def rows_files(self) -> list[Path]:
+        """The oldest first."""
+        return sorted(self.folder.glob("rows*.jsonl"))
 
-    def _rows_files(self) -> list[Path]:
-        return sorted(self._folder.glob("rows-*.jsonl"))
+    def ingested_files(self, stored: Sequence[Partition], schema: Schema) -> list[Path]:
+        """Of rows that a stream no longer catches up on, and whose times have all been ingested since."""
+        found = []
+        for file in self._beyond_kept():
+            rows = _parsed(_lines(file))
+            read = [row["time"] for row in rows if any(row[name] is not None for name in schema.readings_among(row))]
+            times = pd.Series(utc_times(np.array(read, np.int64)))
+            table = load(stored if read else [], schema, times.min(), times.max())
+            if times.isin(with_readings(table, schema)["time"]).all():
+                found.append(file)
+        return found
+
+    def _beyond_kept(self) -> list[Path]:
+        closed = [file for file in reversed(self.rows_files()) if file != self.rows_file]
+        newer = accumulate((file.stat().st_size for file in closed), initial=0)
+        return [file for file, size in zip(closed, newer, strict=False) if size >= KEPT_BYTES]
+
+    def _close_rows_file(self, keep_all: bool) -> None:
+        closed, times = self.rows_files()[:-1], [row["time"] for row in _parsed(_lines(self.rows_file))]
+        number = int(closed[-1].stem[5:13]) + 1 if closed else 1
+        self.rows_file.rename(self.folder / f"rows-{number:08d}_{min(times)}_{max(times)}.jsonl")
+        for file in () if keep_all else self._beyond_kept():
+            file.unlink()
 
     def _labels_lock(self) -> FileLock:
-        return FileLock(self._folder / "labels.lock")
+        return FileLock(self.folder / "labels.lock")
+
+
+def with_readings(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """Without the rows that hold only a label."""
+    return table[table[schema.readings(table)].notna().any(axis=1)]
+
+
+def span_of(file: Path) -> tuple[int, int] | None:
+    """The first and last time in a file of rows that no longer changes."""
+    _, *span = file.stem.split("_")
+    return (int(span[0]), int(span[1])) if span else None
+
+
+class Logged:
+    """One file of the log as it stands. Where it has only grown since `earlier`, only the new lines are read."""
+
+    def __init__(self, file: Path, schema: Schema, earlier: Logged | None = None) -> None:
+        content = _content(file)
+        self._content = content if content.endswith(b"}") else content.rpartition(b"\n")[0]  # it is being written
+        self._schema = schema
+        self._reading: threading.Lock = threading.Lock()
+        self.times, self.digests, self._unread = np.zeros(0, np.int64), np.zeros(0, np.int64), list[Row]()
+        self._table: pd.DataFrame | None = None
+        start = 0
+        if earlier and self._content.startswith(earlier._content):
+            with earlier._reading:
+                self.times, self.digests, start = earlier.times, earlier.digests, len(earlier._content)
+                self._unread, self._table = earlier._unread, earlier._table
+        if read := [(line, row) for line in self._content[start:].splitlines() for row in _parsed([line])]:
+            self.times = np.r_[self.times, [row["time"] for _, row in read]]
+            self.digests = np.r_[self.digests, [digest(line) for line, _ in read]]
+            self._unread = [*self._unread, *(row for _, row in read)]
+
+    def between(self, after: int, until: int) -> pd.DataFrame:
+        """In the order in which they were sent, where that matters."""
+        if not ((self.times > after) & (self.times <= until)).any():
+            return pd.DataFrame()
+        with self._reading:
+            if self._unread or self._table is None:
+                tables = [self._table, _table(self._unread, self._schema)]
+                self._table, self._unread = pd.concat(tables, ignore_index=True), []
+            times = nanoseconds(self._table["time"])
+            return self._table[(times > after) & (times <= until)]
+
+
+def digest(content: bytes) -> int:
+    return int.from_bytes(blake2b(content, digest_size=8).digest(), signed=True)
 
 
 def _among(answers: Sequence[Answers], rows: list[Row], kind: Kind[Settings]) -> list[Row]:
@@ -138,15 +205,21 @@ def _labels(lines: list[bytes], schema: Schema) -> pd.DataFrame:
 
 
 def _lines(file: Path) -> list[bytes]:
+    return [*filter(None, _content(file).splitlines())]
+
+
+def _content(file: Path) -> bytes:
     with suppress(FileNotFoundError):
-        return [*filter(None, file.read_bytes().splitlines())]
-    return []
+        return file.read_bytes()
+    return b""
 
 
 def _parsed(lines: Iterable[bytes]) -> Iterator[Row]:
     for line in lines:
-        with suppress(ValueError):
+        try:
             yield from_json(line)
+        except ValueError:  # cut short by a full disk
+            continue
 
 
 def _without_misdated(newest_first: Iterator[Row]) -> Iterator[Row]:

@@ -12,8 +12,10 @@ from softgauge.data.limit_checks import LimitChecks
 from softgauge.inference.answers import Answers
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.intervals import quality_reasons
+from softgauge.inference.label_cursor import EXCLUDED, OUTSIDE_LIMITS
 from softgauge.inference.late_labels import LateLabels, Name
 from softgauge.inference.learning import AT_LIMIT, CORRECTION
+from softgauge.inference.learning_events import DAWN
 from softgauge.inference.stream_buffer import StreamBuffer
 
 LATE = "the row is not later than those already scored; a label on it is still used"
@@ -34,7 +36,8 @@ class Stream:
         history: History | None,
     ) -> None:
         """Labels from the `excluded` periods teach nothing."""
-        self._history = history
+        self.history = history  # asked once, at the next step
+        self._newest = DAWN
         self.late_labels = late_labels
         self._bundle, self._version, self._schema, self._buffer = bundle, version, schema, buffer
         self._kind = kind = bundle.kind
@@ -45,18 +48,25 @@ class Stream:
         self._label_limits = label_limits
         self._excluded = [(start.value, end.value) for start, end in excluded]
 
-    def step(self, new: pd.DataFrame | Rows, since: pd.Timestamp | None = None, final: bool = False) -> list[Answers]:
-        """The rows have been read. Those before `since` get no answer. No step may follow a `final` one."""
+    def step(
+        self, new: pd.DataFrame | Rows, since: pd.Timestamp | None = None, final: bool = False, only: Ints | None = None
+    ) -> list[Answers]:
+        """The rows have been read. No step may follow a `final` one.
+
+        Those before `since` get no answer, nor do those whose aligned time is not among `only`.
+        """
         new, answers = _rows(new), []
         self.note_labels(new)
         if any_of(alone := self._kind.labels_alone(new)):
             if alone.all():
                 return [self.unscored(new)]
             new = new.take(~alone)
-        if self._history and len(new):
-            earlier, self._history = self._history(int(new.time[0])), None
-            if len(earlier):
-                self._buffer.screen(Rows(earlier), final=False)
+        if self.history and len(new):
+            earlier, self.history = Rows(self.history(int(new.time[0]))), None
+            if any_of(unseen := earlier.time > self._newest):
+                self._buffer.screen(earlier.take(unseen), final=False)
+        if len(new):
+            self._newest = max(self._newest, int(new.time[-1]))
         if any_of(late := self._buffer.late(new)):
             answers, new = [self.unscored(new.take(late))], new.take(~late)
             if not len(new):
@@ -65,6 +75,8 @@ class Stream:
         aligned, reasons = screened.mended, screened.notes[SET_ASIDE]
         if since is not None:
             wanted &= aligned.time >= since.value
+        if only is not None:
+            wanted &= np.isin(aligned.time, only)
         usable = ~reasons.astype(bool)
         asked = (among_usable := wanted[usable]).nonzero()[0] + (len(rows) - len(among_usable))
         column = self._kind.measured_column
@@ -79,19 +91,19 @@ class Stream:
         if self.late_labels is None:
             return
         rows, label = _rows(given), self._schema.labels[0]
-        values = rows.column(label)
         if self._bundle.learning and not self._schema.keys:
             has_readings = ~np.isnan(rows.matrix(self._readings)).all(axis=1)
             self.late_labels.note_readings(rows.time[has_readings].tolist())
-        if not any_of(usable := np.isfinite(values)):
+        if not any_of(known := np.isfinite(rows.column(label))):
             return
+        values = rows.column(label).astype(object)
         for _, broken in self._label_limits.broken(rows):
-            usable &= ~broken
+            values[broken] = OUTSIDE_LIMITS
         for start, end in self._excluded:
-            usable &= (rows.time < start) | (rows.time > end)
-        times, keys = rows.time[usable], {name: own[usable] for name, own in self._keys(rows).items()}
+            values[(rows.time >= start) & (rows.time <= end)] = EXCLUDED
+        times, keys = rows.time[known], {name: own[known] for name, own in self._keys(rows).items()}
         names = _names(self._kind.period_ends(times), keys)
-        self.late_labels.note(zip(names, times.tolist(), values[usable].tolist(), strict=True))
+        self.late_labels.note(zip(names, times.tolist(), values[known].tolist(), strict=True))
 
     def unscored(self, rows: Rows) -> Answers:
         """For rows that are late, or hold only a label."""

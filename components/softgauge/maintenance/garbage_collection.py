@@ -3,11 +3,16 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 from softgauge.data import dvc_store, snapshots
-from softgauge.data.partitions import PATTERN
+from softgauge.data.partitions import PATTERN, partitions
+from softgauge.errors import Refused
+from softgauge.inference.checkpoints import folder_of_checkpoints
+from softgauge.inference.step_log import StepLog
+from softgauge.kinds.sensor_files import read_sensor
 from softgauge.registry import trial_runs
 from softgauge.registry.ledger import open_ledger
 from softgauge.storage import scratch
@@ -31,6 +36,8 @@ class Sweep:
         self._files("logs", self._old(self.workspace.state("logs").glob("*.log.1")))
         if answers:
             self._files("answers", self._old(self.workspace.served("*").parent.glob("*/*.jsonl")))
+        self._files("checkpoints", self._old(folder_of_checkpoints(self.workspace).glob("*/*/*")))
+        self._steps()
         self._trials()
         registered, expendable = set[str](), []
         for sensor in self.workspace.sensors():
@@ -52,6 +59,14 @@ class Sweep:
         homes = (workspace.mlruns, workspace.snapshots, workspace.reports)
         drafts = [file for home in homes for file in home.glob(_DRAFT)]
         self._files("leftovers", [file for file in drafts if file.stat().st_mtime < time.time() - DAY])
+
+    def _steps(self) -> None:
+        """The rows of `/step` are kept for a model that learns, until they have been ingested too."""
+        workspace = self.workspace
+        for sensor in workspace.sensors():
+            with suppress(Refused):  # a wrong sensor file
+                schema, stored = read_sensor(workspace, sensor).kind.schema, partitions(workspace, sensor)
+                self._files("ingested steps", self._old(StepLog(workspace, sensor).ingested_files(stored, schema)))
 
     def _trials(self) -> None:
         for name, stocked in searches(self.workspace).items():

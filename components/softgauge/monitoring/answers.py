@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.arrays import Floats, Mask
+from softgauge.inference.learning import AT_LIMIT
 from softgauge.monitoring.findings import Finding, Health, Trouble
 from softgauge.monitoring.record import TrackRecord
 from softgauge.monitoring.shift import (
@@ -34,7 +35,9 @@ def judge_statuses(health: Health, record: TrackRecord) -> None:
     for status, (trouble, words) in _STATUSES.items():
         usual = (then["status"] == status).sum() / max(len(then), 1)
         for source, answers in sources.items():
-            reasons = answers["reason"][answers["status"] == status]
+            reasons = answers["reason"][
+                (answers["status"] == status) & (answers["reason"] != AT_LIMIT)
+            ]  # reported apart
             if len(reasons) > span * (1 + usual) / 2:
                 message = f"{len(reasons):,} of the last {len(answers):,} {source} {words}: {reasons.mode().iloc[0]}."
                 health.findings.append(Finding(kind=trouble, subject=health.sensor, message=message))

@@ -4,10 +4,22 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
+from softgauge.inference.learning_status import LearningStatus
 from softgauge.monitoring.served import Served
 
 Trouble = Literal[
-    "error", "coverage", "drift", "dead-input", "no-estimate", "degraded", "silent-lab", "stale-data", "wrong-target"
+    "error",
+    "coverage",
+    "drift",
+    "dead-input",
+    "no-estimate",
+    "degraded",
+    "silent-lab",
+    "stale-data",
+    "wrong-target",
+    "learning-at-limit",
+    "learning-paused",
+    "ignored-labels",
 ]
 
 
@@ -32,6 +44,7 @@ class Health(BaseModel):
     contest_rmse: float | None = None
     findings: list[Finding] = []
     served: list[Served] = []  # from the log of `serve`
+    learning: LearningStatus | None = None  # where the champion has a `label_delay`
     notes: list[str] = []  # each names a check that was not possible
     retrain_requested: bool = False
 

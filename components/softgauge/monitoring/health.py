@@ -7,7 +7,8 @@ import pandas as pd
 
 from softgauge.core.settings import Settings, duration
 from softgauge.data import partitions
-from softgauge.inference.in_service import OtherQuantity
+from softgauge.inference.in_service import InService, OtherQuantity
+from softgauge.inference.learning_status import status_of
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_log import StepLog
 from softgauge.inference.stream_buffer import start_of_future
@@ -16,8 +17,10 @@ from softgauge.monitoring.answers import judge_errors, judge_statuses
 from softgauge.monitoring.findings import Finding, Health
 from softgauge.monitoring.inputs import judge_inputs
 from softgauge.monitoring.lab import silent_lab
+from softgauge.monitoring.learning import judge_learning
 from softgauge.monitoring.record import TrackRecord
 from softgauge.monitoring.served import logged_answers, summarise
+from softgauge.registry.learning_events import in_service
 from softgauge.registry.ledger import open_ledger
 from softgauge.registry.records import Contest
 from softgauge.registry.versions import Registry
@@ -40,24 +43,24 @@ def check(workspace: WorkspaceStorage, sensor: str) -> Health:
     if champion and contest:
         table, newest = _stored(workspace, sensor, champion, contest, settings.search.history_rows)
         logged = logged_answers(workspace, sensor, champion.bundle.kind)
+        record = TrackRecord(champion, contest, settings.monitor, table, logged, settings.search.history_rows)
         with ledger.registry.artifact(version or 0, "holdout.parquet") as file:
-            _examine(health, TrackRecord(champion, contest, settings.monitor, table, logged), pd.read_parquet(file))
+            _examine(health, record, pd.read_parquet(file))
+        if champion.label_store and len(record.rows):
+            health.learning = status_of(champion)
+            health.findings += judge_learning(record, health.learning, ledger.history.events)
     elif contest is None:
         health.notes.append("It has no champion that came from a contest.")
     _judge_age(health, newest, settings)
     return health
 
 
-def _champion(health: Health, registry: Registry, version: int) -> Predictor | None:
-    """The champion under the current sensor file, with no correction yet, so that no label corrects its own row."""
+def _champion(health: Health, registry: Registry, version: int) -> InService | None:
     try:
-        in_service = registry.predictor(version)
+        return in_service(registry, version)
     except OtherQuantity as refusal:
         health.findings.append(Finding(kind="wrong-target", subject=health.sensor, message=str(refusal), retrain=True))
         return None
-    champion = Predictor(in_service.bundle, version)
-    champion.excluded = in_service.excluded
-    return champion
 
 
 def _stored(

@@ -14,9 +14,9 @@ Notice = Literal[
 ]
 
 _TROUBLES: dict[Notice, set[Trouble]] = {
-    "drift": {"error", "coverage", "drift", "wrong-target"},
+    "drift": {"error", "coverage", "drift", "wrong-target", "learning-at-limit"},
     "dead-input": {"dead-input", "no-estimate", "degraded"},
-    "stale-data": {"stale-data", "silent-lab"},
+    "stale-data": {"stale-data", "silent-lab", "ignored-labels"},
 }
 
 

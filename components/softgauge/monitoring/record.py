@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from softgauge.core.arrays import Ints, Mask
-from softgauge.core.rows import SET_ASIDE
+from softgauge.core.rows import SET_ASIDE, Rows
 from softgauge.core.sensor import Labels
 from softgauge.core.settings import Excluded, Monitor
 from softgauge.data.screening import screen
@@ -19,10 +19,16 @@ class TrackRecord:
     """Leaves out plant stops and excluded periods. A window counts the kind's units, such as rows or loadings."""
 
     def __init__(
-        self, champion: Predictor, contest: Contest, settings: Monitor, table: pd.DataFrame, logged: pd.DataFrame
+        self,
+        champion: Predictor,
+        contest: Contest,
+        settings: Monitor,
+        table: pd.DataFrame,
+        logged: pd.DataFrame,
+        most: int,
     ) -> None:
-        """`table` is as stored, and `logged` holds the answers of every version."""
-        self.champion, self.contest, self.settings = champion, contest, settings
+        """`table` holds the contest's rows and the newest `most`, and `logged` the answers of every version."""
+        self.champion, self.contest, self.settings, self._most = champion, contest, settings, most
         trained = champion.bundle.kind
         exclude = [Excluded(start=start, end=end) for start, end in champion.excluded]
         self.kind = kind = type(trained)(trained.settings.model_copy(update={"exclude": exclude}))
@@ -54,6 +60,13 @@ class TrackRecord:
         return self.kind.label(self.rows)
 
     @cached_property
+    def label_times(self) -> pd.Series:
+        """Of all that came after the champion's training, sound or not."""
+        labelled = self._table.dropna(subset=list(self.kind.schema.labels[:1]))
+        names = labelled[self.kind.schema.row_name].assign(time=self.kind.stamps(labelled["time"])).drop_duplicates()
+        return names["time"][names["time"] > self.contest.fitted_until]
+
+    @cached_property
     def _answered_elsewhere(self) -> pd.Series:
         """Rows of which only a label is stored, since their inputs went to /predict alone."""
         measured, names = self.screened.measured, self.kind.schema.row_name
@@ -68,8 +81,17 @@ class TrackRecord:
 
     @cached_property
     def rescored(self) -> pd.DataFrame:
-        """The champion's predictions for the watched rows, from the start of its holdout."""
-        answers = self.champion.score(self._table, since=pd.Timestamp(self.contest.fitted_until))
+        """The champion's predictions for the watched rows, from the start of its holdout, as it serves them."""
+        parts = [self._table]
+        if self.champion.bundle.correction:  # it has the stored labels, and a checkpoint spares it those in a gap
+            table = self._table[~self.kind.labels_alone(Rows(self._table))].drop(columns=list(self.kind.schema.labels))
+            is_new = self.is_new(table)
+            parts = (
+                [table[~is_new], table[is_new].tail(self._most)]
+                if self.is_new(self._table).sum() >= self._most
+                else [table]
+            )
+        answers = pd.concat(self.champion.score(part, since=pd.Timestamp(self.contest.fitted_until)) for part in parts)
         return answers.merge(self.screened.table.loc[self.watched, self.kind.schema.row_name])
 
     @cached_property

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from softgauge.errors import Fault
+from softgauge.inference.in_service import InService
 from softgauge.inference.learning_events import LearningEvent, LearningEvents
 from softgauge.registry.connection import unless_missing
 from softgauge.registry.history import History
@@ -25,6 +26,13 @@ def fetch(registry: Registry) -> None:
             return
     with registry.workspace.lock(f"registry-{registry.sensor}"):
         _copy(registry, History(registry))
+
+
+def in_service(registry: Registry, version: int | None) -> InService:
+    """A version, by default the champion, with the pauses and resets of every machine."""
+    model = registry.predictor(version)
+    fetch(registry)
+    return model
 
 
 def _copy(registry: Registry, history: History) -> None:

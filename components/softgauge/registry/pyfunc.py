@@ -12,8 +12,9 @@ from softgauge.inference import storage
 from softgauge.inference.bundle import MANIFEST
 from softgauge.inference.in_service import InService
 from softgauge.inference.predictor import Predictor
-from softgauge.registry import moving
+from softgauge.registry import learning_events, moving
 from softgauge.registry.requirements import with_plugins
+from softgauge.registry.versions import Registry
 from softgauge.storage.workspace import WorkspaceStorage
 
 
@@ -53,7 +54,12 @@ def _load_pyfunc(data_path: str) -> _Model:
     number = folder / "version.txt"
     version = int(number.read_text(encoding="utf-8")) if number.exists() else None
     workspace = _workspace()
-    return _Model(InService.load(folder, version, workspace) if workspace else storage.load(folder, version))
+    if workspace is None:
+        return _Model(storage.load(folder, version))
+    predictor = InService.load(folder, version, workspace)
+    if workspace.cluster:  # another machine may have paused learning
+        learning_events.fetch(Registry(workspace, predictor.sensor))
+    return _Model(predictor)
 
 
 def _workspace() -> WorkspaceStorage | None:

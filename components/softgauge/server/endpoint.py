@@ -5,14 +5,17 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from softgauge.errors import Refused
-from softgauge.inference import answer_log, stored_rows
+from softgauge.inference import answer_log
 from softgauge.inference.in_service import InService, OtherQuantity
+from softgauge.inference.learning_events import events_file
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_log import StepLog
+from softgauge.inference.stored_rows import Stamp, Watch
 from softgauge.inference.stream import LATE, Stream
 from softgauge.server.metrics import Metrics
 from softgauge.storage.workspace import WorkspaceStorage
@@ -21,6 +24,7 @@ log = logging.getLogger(__name__)
 
 Row = Mapping[str, Any]
 MOST_SHADOW_BACKLOG = 100  # requests; beyond it the shadow skips, rather than slow the champion
+CATCH_UP_EVERY = 1000  # rows of /step, which is the most that a restart or an ingest has to go through again
 
 
 class NoChampion(Exception):
@@ -54,7 +58,9 @@ class Endpoint:
         self._last_request: Sequence[Row] = []
         self._stepping = threading.Lock()
         self._steps = StepLog(workspace, sensor)
-        self._seen: stored_rows.Stamp | None = stored_rows.stamp(workspace, sensor)
+        self._watch = Watch(workspace.sensor_file(sensor), workspace.data / sensor, events_file(workspace, sensor))
+        self._seen: Stamp | None = self._watch.stamp()
+        self._rows_stepped = 0  # since the models last caught up with the store
         self.refusal = ""  # why the champion may not answer
         self._behind = ""
         self._shadow, self._backlog = ThreadPoolExecutor(1), threading.Semaphore(MOST_SHADOW_BACKLOG)
@@ -70,6 +76,8 @@ class Endpoint:
         """Steps wait while it catches up, so that none is lost between the two versions."""
         if predictor and role == "champion" and not self.refusal:
             self._require_that_clients_suit(predictor)
+        if predictor:
+            predictor.catch_up()
         with self._stepping:
             if predictor is None:
                 self.models.pop(role, None)
@@ -79,18 +87,26 @@ class Endpoint:
         self._metrics.version.labels(self.sensor, role).set(self.version(role) or 0)
 
     def keep_up(self) -> None:
-        """With the sensor file and the ingested rows, so that no request has to wait for that."""
+        """With the sensor file, the ingested rows and any pause or reset, so that no request has to wait for that."""
+        if self._rows_stepped >= CATCH_UP_EVERY:
+            self._rows_stepped = 0
+            for model in list(self.models.values()):
+                with suppress(Exception):  # it only saves time, and `_keep_up` reports what cannot be read
+                    model.predictor.catch_up()
         with self._stepping:
             self._keep_up()
 
     def _keep_up(self) -> None:
-        if (stamp := stored_rows.stamp(self._workspace, self.sensor)) == self._seen:
+        if (stamp := self._watch.stamp()) == self._seen:
             return
         self.refusal = self._behind = ""
         for role, model in list(self.models.items()):
             try:
                 predictor = model.predictor.as_of_now()
-                if model.stream.late_labels or predictor.bundle.kind.settings != model.predictor.bundle.kind.settings:
+                if (
+                    predictor.reads_the_workspace
+                    or predictor.bundle.kind.settings != model.predictor.bundle.kind.settings
+                ):
                     self.models[role] = LoadedModel.resumed(predictor)
             except OtherQuantity as refusal:
                 if role == "champion":
@@ -120,6 +136,7 @@ class Endpoint:
             model = self._champion()
             step = model.predictor.reader.read(rows, partial=True, others=True)
             parts = model.predictor.answer(step, model.stream)
+            self._rows_stepped += len(rows)
             try:
                 self._steps.append(model.predictor, step, parts)
             except OSError as error:  # a full disk must not stop the plant's estimates

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from softgauge.errors import Fault, Refused
 from softgauge.inference.in_service import InService, OtherQuantity
+from softgauge.registry import learning_events
 from softgauge.registry.versions import BUNDLE, Registry
 from softgauge.server.endpoint import Endpoint
 from softgauge.server.metrics import Metrics
@@ -92,6 +93,7 @@ class Follower:
             self._registries[sensor] = Registry(self._workspace, sensor)
         registry, problems = self._registries[sensor], []
         named = registry.aliases()
+        learning_events.fetch(registry)
         for role, alias in self._aliases.items():
             if (version := named.get(alias)) == endpoint.version(role):
                 continue

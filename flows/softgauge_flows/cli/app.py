@@ -10,7 +10,7 @@ from cyclopts import App, CycloptsError, Group, Parameter, UnusedCliTokensError
 
 from softgauge import __version__
 from softgauge.errors import Refused
-from softgauge_flows.cli import data, decisions, demo, ingesting, services, setup, training, upkeep
+from softgauge_flows.cli import data, decisions, demo, ingesting, learning, services, setup, training, upkeep
 from softgauge_flows.cli.answer import Answer
 from softgauge_flows.cli.context import Invocation
 from softgauge_flows.cli.options import described, option
@@ -27,7 +27,7 @@ COMMANDS: dict[str, list[Callable[..., Answer]]] = {
         training.promote,
         decisions.audit,
     ],
-    "Scoring": [data.predict, services.serve, training.monitor],
+    "Scoring": [data.predict, services.serve, learning.learning, training.monitor],
     "Operating": [services.up, upkeep.gc, upkeep.doctor],
 }
 EXIT_STATUS = "The exit status is 0 when done, 2 when the input or request was refused, and 1 on a fault."

@@ -4,16 +4,15 @@ import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
+from softgauge.errors import Refused
 from softgauge_flows.cli.answer import Answer, table
 from softgauge_flows.cli.context import Context
-from softgauge_flows.cli.options import SensorName, SensorNames, Version, described, number, option
+from softgauge_flows.cli.learning import rebuilt_answers
+from softgauge_flows.cli.options import By, Reason, SensorName, SensorNames, Version, described, number, option
 
 if TYPE_CHECKING:
     from softgauge import Workspace
     from softgauge.registry.records import Event
-
-Reason = Annotated[str, option("TEXT", "Why. It is recorded in the history.")]
-By = Annotated[str | None, option("NAME", "Who decided, if not the system user. It is recorded as self-declared.")]
 
 
 def status(*sensors: SensorNames, context: Context) -> Answer:
@@ -86,20 +85,25 @@ def audit(
     sensor: SensorName,
     /,
     *,
-    at: Annotated[str | None, option("TIME", "Show instead which version was in service at this time.")] = None,
+    at: Annotated[
+        str | None, option("TIME", "Show instead what served at this time, and rebuild its last answer.")
+    ] = None,
+    row: Annotated[str | None, option("TIME", "Rebuild instead the answer for the row that has this time.")] = None,
     context: Context,
 ) -> Answer:
     """List a sensor's contests and decisions: who did what, when and why."""
-    if not at:
+    if at and row:
+        raise Refused("Give --at or --row, not both.")
+    if not (at or row):
         return _history(context.plant[sensor].audit())
-    served = context.plant[sensor].served_at(at)
+    served = context.plant[sensor].served_at(at) if at else context.plant[sensor].answer_for(row or "")
     if served["version"] is None:
-        text = f"{sensor} had no champion at {served['at']}."
+        text = f"{sensor} had no champion at {served['at']}." + " For a row with that time, use --row." * bool(at)
     else:
         shown = {
             name.replace("_", " "): value
             for name, value in served.items()
-            if value and name not in {"sensor", "certain", "last_answer"}
+            if value and name not in {"sensor", "certain", "last_answer", "answers", "not_rebuilt"}
         }
         text = table(["sensor", sensor], list(shown.items()))
     doubt = (
@@ -107,9 +111,9 @@ def audit(
         if served["certain"]
         else "\nThe alias was then moved by hand, at an unknown time that may be earlier than this."
     )
-    if last := served["last_answer"]:
+    if (last := served["last_answer"]) and not any(answer["logged"] for answer in served["answers"]):
         doubt += f"\nThe last answer that `serve` had given by then: {json.dumps(last)}"
-    return Answer(served, text + doubt)
+    return Answer(served, text + doubt + rebuilt_answers(served))
 
 
 def _history(events: list[dict[str, Any]]) -> Answer:
