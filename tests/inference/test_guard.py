@@ -215,7 +215,8 @@ def test_without_any_limits_a_wrong_mass_still_stays_out_of_the_total():
     frame.loc[10, "flow_tps"] = 0.0
     output = Predictor(bundle).predict(frame)
     assert "ok" not in set(output["status"][10:])
-    assert output["total_t"].iloc[-1] == pytest.approx(sound[output["prediction"].notna()].sum())
+    assert output["total_t"].iloc[-1] == pytest.approx(sound[output["prediction"].notna()].sum(), rel=0.01)
+    assert output["total_t"].iloc[-1] == pytest.approx(output["prediction"].sum())
 
 
 @needs_real_data

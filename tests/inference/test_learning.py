@@ -79,6 +79,13 @@ def test_a_gross_lab_error_moves_nothing_and_is_named():
     assert stream.late_labels.left_out() == [(rows["time"][TRAINED + 40].value, "far from its estimate")]
 
 
+def test_wild_labels_in_a_row_teach_nothing_until_they_have_lasted():
+    rows, wild = plant()[: TRAINED + 100], TRAINED + 20 + EVERY * np.arange(7)
+    expected = answers(rows.assign(y=rows["y"].drop(wild)))["prediction"]
+    rows.loc[wild, "y"] += [3, 7, 4, 9, 5, 8, 4]
+    assert ((answers(rows)["prediction"] - expected).abs() > 1e-6).idxmax() == wild[5] + 6
+
+
 def test_intervals_cover_nine_in_ten_and_widen_while_the_lab_is_silent():
     rows = plant()
     rows["y"] += 0.05 * np.cumsum(np.random.default_rng(1).normal(size=len(rows)))
@@ -109,3 +116,12 @@ def test_a_stored_bundle_learns_as_the_original_does(tmp_path):
     rows, original = plant(gain=3.0)[: TRAINED + 200], replace(bundle(), sensor="stored")
     storage.save(original, tmp_path / "bundle", in_memory.stored_form(original.kind, rows[TRAINED - 80 : TRAINED]))
     pd.testing.assert_frame_equal(storage.load(tmp_path / "bundle").predict(rows), answers(rows))
+
+
+def test_an_analyser_that_is_often_away_is_read_and_never_waited_for():
+    rows = plant().assign(c=lambda rows: rows["a"] + np.sin(rows.index), d=lambda rows: np.cos(rows.index))
+    rows.loc[rows.index % 300 < 40, ["a", "c", "d"]] = np.nan
+    own = in_memory.fit(in_memory.prepared(SENSOR, rows[170:TRAINED])[3], "ridge", {})[0]
+    found, away = Predictor(own).predict(rows)[TRAINED:], rows["a"].isna()
+    assert set(found["status"][away]) == {"degraded"}
+    assert (rows["y"] - found["prediction"])[found.index[found["status"] == "ok"]].abs().mean() < 2 * NOISE

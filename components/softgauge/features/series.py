@@ -22,10 +22,13 @@ FEWEST_ROWS = 5
 LEAST_COVERAGE = 0.98
 
 
-def live_inputs(inputs: pd.DataFrame, coverage: float) -> list[str]:
-    """Those that move, and are present on that share of the rows, lately too."""
+def live_inputs(inputs: pd.DataFrame, coverage: float, fewest: float = 0.5) -> list[str]:
+    """Those that move, and are present on that share of the rows, lately too.
+
+    A row with less than the share `fewest` of all inputs is a general outage, which counts against no single one.
+    """
     present = inputs.notna()
-    present = present[2 * present.sum(axis=1) >= inputs.shape[1]]  # an outage of everything is no one input's fault
+    present = present[present.mean(axis=1) >= fewest]
     alive = (present.mean() >= coverage) & (present.tail(len(present) // 10 + 1).mean() >= coverage)
     return list(inputs.columns[alive & (inputs.max() > inputs.min())])
 

@@ -133,9 +133,8 @@ class Bundle:
             envelope = manifest["envelope"] and Envelope.model_validate(manifest["envelope"])
         else:  # format 1
             envelope = Envelope.of_ranges({name: ends for model in models for name, ends in model.ranges.items()})
-        blend = Blend(
-            models, [member["weight"] for member in members], InputGuard(kind, envelope) if envelope else None
-        )
+        blend = Blend(models, [member["weight"] for member in members])
+        blend = replace(blend, guard=InputGuard(kind, envelope, blend.columns) if envelope else None)
         return cls(
             sensor=manifest["sensor"],
             kind=kind,

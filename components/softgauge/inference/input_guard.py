@@ -37,13 +37,14 @@ REASONS = {
 class InputGuard:
     kind: Kind[Settings]
     envelope: Envelope
+    model_columns: Sequence[str]  # the envelope's others are read only by learners, which bound every reading
 
     @classmethod
-    def fit(cls, kind: Kind[Settings], columns: list[str], rows: Rows, allowed: Mask) -> Self:
+    def fit(cls, kind: Kind[Settings], columns: list[str], model_columns: list[str], rows: Rows, allowed: Mask) -> Self:
         names, known = kind.guarded(columns), np.flatnonzero(allowed)
         readings, previous = kind.guarded_readings(rows, names), rows.history.back(known, np.array([1]))
         before = np.where(previous == known[:, None], np.nan, readings[previous[:, 0]])
-        return cls(kind, Envelope.of(names, readings[known], before))
+        return cls(kind, Envelope.of(names, readings[known], before), model_columns)
 
     def checked(
         self, estimate: Estimate, rows: Rows, asked: Ints, reach: int, lookbacks: Sequence[Lookback]
@@ -59,6 +60,7 @@ class InputGuard:
             parts = in_parts(asked, CELLS_AT_ONCE // reach)
             worst = [lasting[rows.history.back(part, np.arange(reach))].max(axis=1) for part in parts]
             found = np.maximum(found, np.concatenate(worst))
+            lasting[lasting >= UNUSABLE * count] -= (UNUSABLE - FAR) * count  # a reading at a dead time is bounded
             for lookback in lookbacks:
                 worst = [lasting[lookback.rows_read(rows, part)].max(axis=1, initial=SOUND) for part in parts]
                 found = np.maximum(found, np.concatenate(worst))
@@ -96,7 +98,7 @@ class InputGuard:
         for finding, holds in zip((JUMPED, STUCK), failed, strict=True):
             found[row[holds], place[holds]] = finding
         found[beyond > DOUBTFUL_RANGES] = FAR
-        found[beyond > self.kind.unusable_ranges] = UNUSABLE
+        found[(beyond > self.kind.unusable_ranges) & self._unbounded] = UNUSABLE
         return np.asarray(found.max(axis=1) * now.shape[1] + found.argmax(axis=1))
 
     def _failed(self, rows: Rows, readings: Floats, row: Ints, place: Ints, beyond: Floats) -> tuple[Mask, Mask]:
@@ -119,6 +121,10 @@ class InputGuard:
         dead = (known >= STUCK_ROWS) & (strayed[:, -1] <= envelope.still[place] * may_be_noisy[:, 0])
         measured = rows.derived(REPAIRED, lambda: rows.text(REPAIRED))[row] == ""  # a held value is at rest too
         return leapt.any(axis=1) | at_rest[:, 1:].any(axis=1), (at_rest[:, SURE_AFTER:].any(axis=1) & measured) | dead
+
+    @cached_property
+    def _unbounded(self) -> Mask:
+        return np.isin(self.envelope.names, self.kind.guarded(self.model_columns))
 
     @cached_property
     def _lively(self) -> Mask:

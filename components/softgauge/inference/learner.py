@@ -20,6 +20,8 @@ from softgauge.models.mixing import Mixture
 
 FAR = "far from its estimate"
 KEPT_WITHIN_DELAY = 256  # states. Where more labels are pending, a label is held against a slightly older one
+AGREEMENT = 0.7  # of the far error. A failing analyser's values are wild, where those after a step agree
+MOST_HELD_BACK = 5  # in a row
 STALE_AGES = 3.0  # usual ages of the newest label, over which a silent lab's running means lose their weight
 
 
@@ -57,6 +59,7 @@ class State(NamedTuple):
     mixture: Mixture = Mixture.even(1)
     far_side: float = 0.0  # of the last label's error, if it was far
     held_back: Example | None = None
+    held_errors: tuple[float, ...] = ()  # of it, and of those held back just before it
 
 
 class Learnt(NamedTuple):
@@ -112,18 +115,21 @@ class Learner:
     def learn_one(self, state: State, example: Example) -> tuple[State, float]:
         """The next state, and the error of the estimate that this label's row was given.
 
-        A label far from its estimate is held back. If the next is far on the same side, it was a step, and both count.
+        A label far from its estimate is held back. If the next misses by about as much, it was a step, and both count.
         """
         state = self.at(state, example.time)
-        after, error, is_far = self._after(state, example)
-        side = math.copysign(1, error) * is_far
-        if side and side != state.far_side:
-            return state._replace(far_side=side, held_back=example), error
-        if side and state.held_back:
+        after, error, far = self._after(state, example)
+        if abs(error) <= far:
+            return after, error
+        side, errors = math.copysign(1, error), (*state.held_errors, error)
+        if state.held_back and (abs(error - errors[-2]) <= AGREEMENT * far or len(errors) > MOST_HELD_BACK):
             after = self._after(self._after(state, state.held_back)[0], example)[0]
+        elif state.held_back or side != state.far_side:
+            return state._replace(far_side=side, held_back=example, held_errors=errors), error
         return after._replace(far_side=side), error
 
-    def _after(self, state: State, example: Example) -> tuple[State, float, bool]:
+    def _after(self, state: State, example: Example) -> tuple[State, float, float]:
+        """The state if the label is believed, its error, and the error beyond which it is far."""
         time, issued, label = example
         due = max(bisect_right(state.known, time, key=lambda known: self.delay.known_at(known.time)) - 1, 0)
         then, now, learning = state.known[due], state.known[-1], self.learning
@@ -131,7 +137,7 @@ class Learner:
         bases = learning.bases(np.frombuffer(issued.features)[None]) if learning and now.means else []
         members = self._members(then, times, values, bases)
         error, widening = label - float(self._mixed(then, times, members)[0]), float(self._widenings(then, times)[0])
-        is_far = bool(learning and learning.outlier and now.means and abs(error) > learning.outlier * max(widening, 1))
+        far = learning.outlier * max(widening, 1) if learning and learning.outlier and now.means else math.inf
 
         pending, width = now.labels - then.labels + 1, Width()
         width.factor = now.widening
@@ -153,7 +159,7 @@ class Learner:
         earlier = state.known[due:]
         if len(earlier) > 1 and now.time // self._bucket_ns == time // self._bucket_ns:
             earlier = earlier[:-1]
-        return State((*earlier, known), beliefs, mixture), error, is_far
+        return State((*earlier, known), beliefs, mixture), error, far
 
     def _members(self, known: Knowledge, times: Ints, values: Floats, bases: Sequence[Floats]) -> Floats:
         """(rows, members)."""

@@ -201,7 +201,7 @@ class TrainingData:
         if winner.correction:
             learning, half_widths = fit_learning(self.kind, everything, winner.correction, winner.half_widths)
             bundle = replace(bundle, learning=learning, half_widths=half_widths)
-        guard = InputGuard.fit(self.kind, bundle.columns, self.rows, everything.allowed)
+        guard = InputGuard.fit(self.kind, bundle.columns, bundle.model.columns, self.rows, everything.allowed)
         return replace(bundle, model=replace(bundle.model, guard=guard))
 
     def _repeating(self, fold: Fold, seed: int, lengths: dict[str, Length]) -> Training:

@@ -32,7 +32,7 @@ from softgauge.data.screened import BLANKED, BLANKED_LABEL
 from softgauge.errors import Refused
 from softgauge.features import series_drafting
 from softgauge.features.lagged_inputs import LaggedInputs
-from softgauge.features.series import Series, live_inputs
+from softgauge.features.series import LEAST_COVERAGE, Series, live_inputs
 from softgauge.features.series_kind import DSTED_SPACE, SeriesKind, SeriesSettings
 from softgauge.io.readers.times import utc_times
 from softgauge.kinds.estimate import models
@@ -191,7 +191,11 @@ class Estimating(SeriesKind[EstimateSettings]):
     def _series(self, training: Training) -> Series:
         require_examples(training.train_rows)
         usual = float(training.labels.values[training.train_rows].mean())
-        series = Series.of(training, self.offered_inputs(training.rows), usual)
+        offered = self.offered_inputs(training.rows)
+        if self.learns:  # the filters read an analyser that is often away, so no estimate need wait for it
+            inputs = training.rows.table[offered].iloc[training.train_rows]
+            offered = live_inputs(inputs, LEAST_COVERAGE, fewest=1e-9) or offered
+        series = Series.of(training, offered, usual)
         if not series.columns:
             raise Refused(
                 "No input both varies and is present on nearly all labelled rows.",
