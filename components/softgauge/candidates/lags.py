@@ -20,7 +20,7 @@ FEWEST_DAYS = 10  # in training, before the time of day may be an input
 HARMONICS = np.array([1, 2])
 GROWTH = 1.6  # each averaged span of older periods is this many times longer than the one before
 COMPACT_LAGS, COMPACT_REACH = 2, 24
-DEAD_TIME_PENALTY = 0.03  # light, since each such term has already shown that it matters
+DEAD_TIME_PENALTY = 1e-4  # light whatever the others are, since each such term has already shown that it matters
 
 
 def space(window: int, own_past: bool) -> Space:
@@ -118,11 +118,9 @@ class LagFeatures(Features):
 
     @cached_property
     def _delayed(self) -> Ints:
-        """The series of each term at a dead time."""
+        """A group for each term at a dead time, after those of the series and the clock."""
         found = self.dead_times
-        return np.array(
-            [self.series.names.index(found.names[term.input]) for term in found.terms] if found else [], int
-        )
+        return len(self.series.names) + 1 + np.arange(len(found.terms) if found else 0)
 
     def _spans(self, compact: bool) -> int:
         return len(self._basis(compact, self.compact_reach + 1))
@@ -136,8 +134,8 @@ class LagFeatures(Features):
     def penalties(self, params: Params) -> Floats:
         by_age = np.r_[params["level_penalty"], np.arange(1, self._spans(False)) ** params["lag_decay"]]
         by_series = np.r_[params.get("own_penalty", 1.0), np.ones(len(self.series.names) - 1)]
-        delayed = np.full(len(self._delayed), DEAD_TIME_PENALTY)
-        return np.asarray(params["penalty"] * np.r_[np.outer(by_age, by_series).ravel(), delayed, self._clock_ones])
+        usual, delayed = params["penalty"], np.full(len(self._delayed), DEAD_TIME_PENALTY)
+        return np.asarray(np.r_[usual * np.outer(by_age, by_series).ravel(), delayed, usual * self._clock_ones])
 
     def nearness(self) -> Floats:
         by_age = 1 / np.sqrt(np.maximum(np.arange(self._spans(True)), 1))

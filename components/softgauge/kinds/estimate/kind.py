@@ -183,8 +183,7 @@ class Estimating(SeriesKind[EstimateSettings]):
             labels = training.labels.values[:, 0]
             labelled = np.flatnonzero(training.allowed & np.isfinite(labels))
             found = LaggedInputs.search(training.rows, names, labelled, labels[labelled], self.period_ns, self.max_lag)
-            delayed = [term for term in found.terms if term.lag + term.span > 1]
-            return found.with_terms(delayed) if delayed else None
+            return found.with_terms(found.terms) if found.terms else None
 
         return training.shared(("dead times", *names), search)
 
