@@ -86,6 +86,15 @@ def test_wild_labels_in_a_row_teach_nothing_until_they_have_lasted():
     assert ((answers(rows)["prediction"] - expected).abs() > 1e-6).idxmax() == wild[5] + 6
 
 
+def test_what_was_learnt_from_a_failed_transmitter_is_dropped_once_it_is_mended():
+    rows = plant()[:1850]
+    rows.loc[1700:1760, "a"] = -5.0
+    found = answers(rows)
+    errors = (rows["y"] - found["prediction"])[1761:][found["status"] == "ok"]
+    assert errors.count() > 15
+    assert errors.abs().max() < 4 * NOISE
+
+
 def test_intervals_cover_nine_in_ten_and_widen_while_the_lab_is_silent():
     rows = plant()
     rows["y"] += 0.05 * np.cumsum(np.random.default_rng(1).normal(size=len(rows)))

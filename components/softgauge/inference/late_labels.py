@@ -154,9 +154,10 @@ class LateLabels:
             part = times[start : start + ROWS_AT_ONCE]
             self._skip_to(self._newest_used(part[0]))
             self._load_until(self._newest_used(part[-1]))
-            for _, run in groupby(part, self._circumstances):
+            alike = zip(map(self._circumstances, part), sound[start : start + ROWS_AT_ONCE].tolist(), strict=True)
+            for (_, is_sound), run in groupby(alike):
                 rows = slice(first, first := first + len(list(run)))
-                found = self._answer(moments[rows], values[rows], features[rows])
+                found = self._answer(moments[rows], values[rows], features[rows], is_sound)
                 for column, own in zip(learnt, found, strict=True):
                     column[rows] = own
             self._forget_old_labels(self._newest_used(part[-1]))
@@ -220,7 +221,7 @@ class LateLabels:
         due = bisect_right(self._times, self._newest_used(time))
         return due, bisect_left(self._teacher.events.reset_rows, time), time > self.learner.since
 
-    def _answer(self, times: Ints, values: Floats, features: Floats) -> Learnt:
+    def _answer(self, times: Ints, values: Floats, features: Floats, sound: bool) -> Learnt:
         learner, events, first = self.learner, self._teacher.events, int(times[0])
         due, resets, _ = self._circumstances(first)
         self._learn(due)
@@ -228,6 +229,7 @@ class LateLabels:
         is_reset = resets and (self._times[due - 1] if due else self._start.time) <= events.reset_labels[resets - 1]
         is_too_early = self._newest_used(first) < self.after  # and there is no store to go back to
         known = learner.at(learner.start if is_reset or is_too_early else State((known,)), first).known[-1]
+        known = known.for_row(sound)
         learnt = learner.answer(known, times, values, features)
         if known.labels and (pause := events.pause_since(known.time)) is not None:
             began = max(events.pause_rows[pause], learner.delay.known_at(events.pause_labels[pause]))

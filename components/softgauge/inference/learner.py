@@ -51,6 +51,10 @@ class Knowledge(NamedTuple):
     running_means: Floats = np.zeros(0)
     weights: Floats = np.ones(1)
     after_training: bool = False
+    before_fault: Knowledge | None = None
+
+    def for_row(self, sound: bool) -> Knowledge:
+        return self.before_fault if sound and self.before_fault else self
 
 
 class State(NamedTuple):
@@ -60,6 +64,8 @@ class State(NamedTuple):
     far_side: float = 0.0  # of the last label's error, if it was far
     held_back: Example | None = None
     held_errors: tuple[float, ...] = ()  # of it, and of those held back just before it
+    # A step that showed on degraded rows may only make up for a failed input. Sound rows go on from here.
+    before_fault: State | None = None
 
 
 class Learnt(NamedTuple):
@@ -118,6 +124,8 @@ class Learner:
         A label far from its estimate is held back. If the next misses by about as much, it was a step, and both count.
         """
         state = self.at(state, example.time)
+        if example.issued.sound and state.before_fault:
+            state = state.before_fault
         after, error, far = self._after(state, example)
         if abs(error) <= far:
             return after, error
@@ -126,6 +134,9 @@ class Learner:
             after = self._after(self._after(state, state.held_back)[0], example)[0]
         elif state.held_back or side != state.far_side:
             return state._replace(far_side=side, held_back=example, held_errors=errors), error
+        if not (example.issued.sound or state.before_fault):
+            known = *after.known[:-1], after.known[-1]._replace(before_fault=state.known[-1])
+            after = after._replace(known=known, before_fault=State(state.known, state.beliefs, state.mixture))
         return after._replace(far_side=side), error
 
     def _after(self, state: State, example: Example) -> tuple[State, float, float]:
@@ -159,7 +170,7 @@ class Learner:
         earlier = state.known[due:]
         if len(earlier) > 1 and now.time // self._bucket_ns == time // self._bucket_ns:
             earlier = earlier[:-1]
-        return State((*earlier, known), beliefs, mixture), error, far
+        return State((*earlier, known), beliefs, mixture, before_fault=state.before_fault), error, far
 
     def _members(self, known: Knowledge, times: Ints, values: Floats, bases: Sequence[Floats]) -> Floats:
         """(rows, members)."""
