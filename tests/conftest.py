@@ -24,6 +24,7 @@ settings.load_profile("seeded")
 # `make check` leaves these files out. Each worker takes whole files, so they go first, the longest first.
 SLOW = ["cluster", "flow", "up", "faults", "conformance", "streams", "own_sensors", "retraining", "serve"]
 SLOW += ["monitoring", "tool_traps", "approval", "upkeep", "btp", "tuning", "replay", "influxdb", "secrets", "plugins"]
+SLOW += ["on_trial"]
 SHARE_FITTED_MODELS = {"test_conformance", "test_streams", "test_guard"}  # so one worker takes them all
 
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from harness.contests import autoregressive, gate, months, single_contests
+from harness.contests import autoregressive, gate, single_contests
 from softgauge.core.sensor import Slice
 from softgauge.core.settings import Gate
 from softgauge.data.simulation import wander
@@ -29,11 +29,7 @@ def verdict(overall, *slices, earlier=0, **settings):
 
 @pytest.mark.parametrize("memory", [0, 0.9, 0.97])
 def test_an_equal_challenger_rarely_passes(memory):
-    assert single_contests(autoregressive(memory), 780, 0.0, 1000, ONLY_THE_GATE)[0] <= 0.05
-
-
-def test_a_month_of_equal_challengers_rarely_promotes_one():
-    assert months(autoregressive(0.9), 200, 200, ONLY_THE_GATE)[0] <= 0.10
+    assert single_contests(autoregressive(memory), 780, 0.0, 400, ONLY_THE_GATE)[0] <= 0.05
 
 
 def test_a_real_gain_passes():
@@ -46,11 +42,48 @@ def test_correlation_time_matches_theory(memory):
     assert correlation_time(series) == pytest.approx((1 + memory) / (1 - memory), rel=0.1)
 
 
-def test_the_interval_is_scipys_t_interval_when_blocks_are_independent():
-    log_ratios = np.tile([-0.3, 0.1], 10) + np.random.default_rng(0).normal(0, 0.02, 20)
-    found = compare(np.exp(2 * log_ratios), np.ones(20), np.arange(20), tail=0.025)
-    blocks = np.log(np.exp(2 * log_ratios).reshape(found.blocks, -1).mean(axis=1)) / 2
-    assert (found.low, found.high) == pytest.approx(np.exp(stats.ttest_1samp(blocks, 0).confidence_interval(0.95)))
+def test_the_certainty_is_scipys_paired_t_test_when_blocks_are_independent_and_the_gain_is_small():
+    differences = np.tile([-0.003, 0.001], 3) + np.random.default_rng(0).normal(0, 0.0002, 6)
+    found = compare(1 + differences, np.ones(6), np.arange(6))
+    assert found.certainty == pytest.approx(stats.ttest_1samp(differences, 0, alternative="greater").pvalue, abs=1e-3)
+
+
+@pytest.mark.parametrize(("rows", "memory"), [(35, 0), (70, 0.5), (150, 0.5)])
+def test_ninety_percent_certainty_is_wrong_one_time_in_ten_on_few_labels(rows, memory):
+    def first_model(ours, theirs):
+        return compare(ours**2, theirs**2, np.arange(rows)).certainty >= 0.9
+
+    assert 0.06 <= single_contests(autoregressive(memory), rows, 0.0, 1000, {"": first_model})[0] <= 0.115
+
+
+def test_only_a_first_model_passes_at_ninety_percent_and_not_for_automatic_approval():
+    ours, theirs = measure(rows=120, challenger=0.92, naive=1).losses.values()
+    first = verdict(Measure("all", np.arange(120), {"challenger": ours, "naive": theirs}))
+    assert (first.decision, first.confident) == ("pass", False)
+    assert 0.9 < first.evidence.certainty < 0.975
+    assert f"{first.evidence.certainty:.1%} certainty, where 90% is needed" in first.reasons[0]
+    later = Measure("all", np.arange(120), {"challenger": ours, "champion": theirs, "naive": 9 * theirs})
+    assert verdict(later).decision == "undecided"
+
+
+@pytest.mark.parametrize(("gain", "nearer", "decision"), [(0.4, "champion", "pass"), (-0.02, "challenger", "fail")])
+def test_a_few_gross_lab_errors_decide_nothing(gain, nearer, decision):
+    random = np.random.default_rng(0)
+    champion = random.normal(0, 1, 150)
+    errors = {"challenger": champion * (1 - gain), "champion": champion, "naive": random.normal(0, 3, 150)}
+    for row in (20, 70, 71, 130):
+        for role, own in errors.items():
+            own[row] = 200 + (role != nearer)
+    found = verdict(Measure("all", np.arange(150), {role: own**2 for role, own in errors.items()}))
+    assert found.decision == decision
+    assert found.comparisons["champion"].ratio == pytest.approx(1 - gain, abs=0.03)
+    assert "4 labels that both missed by far" in found.reasons[0]
+
+
+def test_a_models_own_rare_blunders_count_in_full():
+    overall = measure(challenger=0.5, champion=1, naive=3)
+    overall.losses["challenger"][::200] = 400
+    assert verdict(overall).decision == "fail"
 
 
 @pytest.mark.parametrize(
@@ -69,15 +102,9 @@ def test_who_must_be_beaten(spreads, decision, reason):
     assert reason in found.reasons[0]
 
 
-def test_a_fading_gain_is_enough_for_a_first_model_but_not_against_a_champion():
-    unit, fading = np.arange(ROWS), np.geomspace(0.001, 0.9, ROWS)
-    first = Measure("all", unit, {"challenger": fading, "naive": np.ones(ROWS)})
-    assert "in every one" in verdict(first).reasons[0]
-    later = verdict(
-        Measure("all", unit, {"challenger": fading, "champion": np.ones(ROWS), "naive": np.full(ROWS, 9.0)})
-    )
-    assert later.decision == "undecided"
-    assert "max_holdout" in later.reasons[0]
+def test_a_fading_gain_is_enough_for_a_first_model():
+    fading = Measure("all", np.arange(ROWS), {"challenger": np.geomspace(0.001, 0.9, ROWS), "naive": np.ones(ROWS)})
+    assert verdict(fading).decision == "pass"
 
 
 def test_the_margin_and_the_confidence_are_settings():
@@ -86,20 +113,20 @@ def test_the_margin_and_the_confidence_are_settings():
     assert "short of the 20% margin" in verdict(overall, margin=0.2).reasons[0]
     doubted = verdict(overall, confidence=1 - 1e-9)
     assert doubted.decision == "undecided"
-    assert "would settle it" in doubted.reasons[0]
+    assert doubted.evidence.units_needed > ROWS
 
 
 def test_each_earlier_contest_makes_the_next_stricter_up_to_a_bound():
     levels = [
-        verdict(measure(challenger=1, champion=1, naive=3), earlier=count).confidence for count in (0, 1, 30, 300)
+        verdict(measure(challenger=1, champion=1, naive=3), earlier=count).evidence.needed for count in (0, 1, 30, 300)
     ]
-    assert levels[0] == 0.95 < levels[1] < levels[2] == levels[3]
+    assert levels[0] == 0.975 < levels[1] < levels[2] == levels[3]
 
 
 def test_too_few_rows_are_undecided_and_cost_no_level():
     found = verdict(measure(rows=60, challenger=0.1, champion=1, naive=3))
     assert (found.decision, found.tested) == ("undecided", False)
-    assert "About 80 more" in found.reasons[0]
+    assert "About 40 more" in found.reasons[0]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])

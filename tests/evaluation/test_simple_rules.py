@@ -5,6 +5,7 @@ import pytest
 from harness.contests import first_contest, first_models_passed
 from softgauge.core.settings import Gate
 from softgauge.evaluation.gate import Measure, judge
+from softgauge.evaluation.scores import Holdout
 from softgauge.evaluation.simple_rules import simple_rules
 from softgauge.testing.in_memory import prepared
 
@@ -34,7 +35,7 @@ def test_each_rule_uses_the_labels_whose_delay_is_over_and_no_others():
 
 def test_labels_that_never_come_back_give_only_each_radars_training_mean():
     rules, rows, labels, held = rules_of({"kind": "stockline", "radars": {"count": 3}}, rows=300)
-    assert list(rules) == ["the mean", "the mean of the same radar"]
+    assert [name for name in rules if "outliers" not in name] == ["the mean", "the mean of the same radar"]
     radar, earlier = rows.column("radar"), labels.known_at < rows.time[held[0]]
     means = pd.Series(labels.values[earlier, 0]).groupby(radar[earlier]).mean()
     assert rules["the mean of the same radar"] == pytest.approx(means[radar[held]].to_numpy())
@@ -68,12 +69,30 @@ def test_beating_a_waiting_challenger_does_not_excuse_a_first_model_from_the_mar
     assert decision(challenger=np.full(20, 0.99), naive=np.ones(20), waiting=np.full(20, 2.0)) == "fail"
 
 
-@pytest.mark.parametrize(("lost", "passes"), [(5, True), (6, False)])
+@pytest.mark.parametrize(("lost", "passes"), [(5, True), (7, False)])
 def test_an_uneven_gain_passes_a_first_model_if_it_is_in_nearly_every_block(lost, passes):
     gains = np.r_[np.full(4, 1e-4), np.full(16, 0.8)]
-    gains[[19, 7, 9, 11, 14, 16][:lost]] = 1.1
+    gains[[19, 7, 9, 11, 14, 16, 5][:lost]] = 1.1
     naive = np.random.default_rng(0).chisquare(1, 4000) ** 3
     overall = Measure("all", np.arange(4000), {"challenger": naive * np.repeat(gains, 200), "naive": naive})
     verdict = judge(overall, [], Gate(), sizes=(100, 4000))
-    assert verdict.comparisons["naive"].high > 1
+    assert verdict.comparisons["naive"].high(0.1) > 1
     assert (verdict.decision == "pass") == passes
+
+
+def test_ignoring_gross_lab_errors_is_not_enough_to_beat_the_simple_rules():
+    """The labels are a random walk, and the model is the last sound one."""
+    random, settings = np.random.default_rng(0), LAB | {"label_delay": "1h"}
+    sound = pd.Series(random.normal(size=300).cumsum())
+    gross = sound.index % 17 == 5
+    times = pd.date_range("2026", periods=300, freq="1h", tz="UTC")
+    frame = pd.DataFrame({"time": times, "x": random.normal(size=300), "y": sound + 80 * gross})
+    kind, rows, labels, training_data = prepared(settings, frame)
+    holdout = Holdout.of(kind, rows, labels, held := training_data.split.holdout(rows, labels))
+    own = "the mean", pd.DataFrame({"prediction": np.zeros(len(held))})
+    rule, naive = holdout.best_rule(own, simple_rules(kind, rows, labels, training_data.split))
+    assert rule == "the last label, without lone outliers"
+    model = pd.DataFrame({"prediction": sound.mask(gross).ffill().shift().to_numpy()[held]})
+    assert (
+        judge(holdout.overall({"challenger": model, "naive": naive}), [], Gate(), sizes=(30, 4000)).decision == "fail"
+    )

@@ -34,6 +34,7 @@ class Status:
     labels: str | None
     simulated: bool | None
     last_contest: dict[str, Any] | None
+    trial: dict[str, Any] | None  # the version on trial, and how far it has come
     problems: list[str]
     data: str  # plant, simulated, none, or in a cluster "none here"
 

@@ -37,8 +37,8 @@ class SensorVersions(SensorRows):
             self.config  # noqa: B018  Raises for a wrong sensor file.
             if found["champion"]:
                 ledger.registry.require_same_quantity(found["champion"])
-            if found["challenger"]:
-                ledger.registry.report(found["challenger"])
+            for version in filter(None, (ledger.challenger, ledger.on_trial)):
+                ledger.report(version)
         except Exception as error:  # with the storage down, it can still say what serves
             found["problems"].append(str(explained(error, self.storage.root) or error))
         found["problems"] += inbox.refusals(self.storage, self.name)

@@ -1,6 +1,6 @@
 """Holds a contest: every model answers the holdout, and the gate weighs their errors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,6 +15,8 @@ from softgauge.evaluation.scores import Holdout
 from softgauge.evaluation.simple_rules import simple_rules
 from softgauge.inference.predictor import Predictor
 from softgauge.tuning.split import Split
+
+MOST_RELEARNT = 4000  # labels before the validation rows
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class ContestData:
     labels: Labels
     split: Split
     table: pd.DataFrame  # as ingested, from the validation rows on: a model screens its own inputs, as in service
+    table_from: Callable[[int], pd.DataFrame] | None = None  # the same from an earlier time
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -39,7 +42,17 @@ class ContestData:
 
     def answer(self, predictor: Predictor) -> pd.DataFrame:
         since = pd.Timestamp(self.split.holdout_from, tz="UTC").as_unit("us")
-        return self.holdout.match(as_it_serves(predictor, self.kind.settings).score(self.table, since=since))
+        return self.holdout.match(
+            as_it_serves(predictor, self.kind.settings).score(self._table_for(predictor), since=since)
+        )
+
+    def _table_for(self, predictor: Predictor) -> pd.DataFrame:
+        """An older model has been learning since its training ended, and must meet the holdout with what it learnt."""
+        learning, labelled = predictor.bundle.learning, self.rows.time[self.labels.scored]
+        if not (learning and self.table_from) or learning.start.time >= self.split.validation_from:
+            return self.table
+        recent = labelled[labelled <= self.split.validation_from][-MOST_RELEARNT:]
+        return self.table_from(max(learning.start.time, int(recent[0]))) if len(recent) else self.table
 
 
 def as_it_serves(predictor: Predictor, settings: Settings) -> Predictor:
@@ -49,8 +62,13 @@ def as_it_serves(predictor: Predictor, settings: Settings) -> Predictor:
     return serving
 
 
-def hold_contest(data: ContestData, predictors: Mapping[str, Predictor], earlier_contests: int) -> Contested:
-    """`predictors` are by role. A retraining must beat the cheap fix, so its rivals are corrected as it is."""
+def hold_contest(
+    data: ContestData, predictors: Mapping[str, Predictor], earlier_contests: int, first_look: int | None = None
+) -> Contested:
+    """`predictors` are by role. A retraining must beat the cheap fix, so its rivals are corrected as it is.
+
+    For a version on trial, the holdout runs from its contest's until now, and `first_look` is the size it had then.
+    """
     kind, holdout, answers = data.kind, data.holdout, {}
     for role, predictor in predictors.items():
         if role != "naive" and label_delay_of(predictor) != label_delay_of(predictors["challenger"]):
@@ -82,6 +100,7 @@ def hold_contest(data: ContestData, predictors: Mapping[str, Predictor], earlier
         sizes=kind.holdout_units,
         unit_name=kind.unit_name,
         earlier_contests=earlier_contests,
+        first_look=first_look,
     )
     return Contested(verdict, answers, slices, rule)
 

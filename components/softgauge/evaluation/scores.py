@@ -11,7 +11,7 @@ from softgauge.core.arrays import Floats, Ints, Mask, rmse_of
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Kind, Labels, Slice
 from softgauge.core.settings import Settings
-from softgauge.evaluation.comparison import compare
+from softgauge.evaluation.comparison import far_loss, rmse_interval
 from softgauge.evaluation.gate import Measure
 
 
@@ -74,16 +74,21 @@ class Holdout:
         """Of the kind's own rule and the simple ones, the name and the answers of that with the least error.
 
         All answer the rows that the kind's own does, so that they compare, and a model need answer no others.
+        A label that every rule misses by far has no say.
         """
         name, answers = own
-        values = best = self.values(answers)
-        least = rmse_of(values - self.truth) * (1 + 1e-9)  # where the two are the same, the plainer name stands
-        for rule, predicted in simple:
-            filled = np.where(np.isnan(values) | np.isnan(predicted)[:, None], values, predicted[:, None])
-            if (rmse := rmse_of(filled - self.truth)) < least:
-                name, best, least = rule, filled, rmse
-        answers = answers.copy()
-        answers[["prediction" + suffix for suffix in self.kind.output_suffixes]] = best
+        values = self.values(answers)
+        if not (answered := np.isfinite(values).all(axis=1)).any():
+            return own
+        rules = {
+            rule: np.where(np.isnan(values) | np.isnan(predicted)[:, None], values, predicted[:, None])
+            for rule, predicted in simple
+        } | {name: values}
+        losses = np.array([((each - self.truth)[answered] ** 2).mean(axis=1) for each in rules.values()])
+        sums = losses[:, losses.min(axis=0) <= (min(map(far_loss, losses)) or np.inf)].sum(axis=1)
+        sums[list(rules).index(name)] *= 1 + 1e-9  # where two are the same, the plainer name stands
+        name, answers = list(rules)[int(sums.argmin())], answers.copy()
+        answers[["prediction" + suffix for suffix in self.kind.output_suffixes]] = rules[name]
         return name, answers
 
     def overall(self, answers: Mapping[str, pd.DataFrame]) -> Measure:
@@ -103,7 +108,9 @@ class Holdout:
         if part.measure == "unit total":
             unit, member = np.unique(unit, return_inverse=True)
             errors = {role: np.bincount(member, values[:, 0]).astype(float)[:, None] for role, values in errors.items()}
-        return Measure(part.name, unit, {role: (values**2).mean(axis=1) for role, values in errors.items()})
+        losses = {role: (values**2).mean(axis=1) for role, values in errors.items()}
+        signed = {role: values.mean(axis=1) for role, values in errors.items()}
+        return Measure(part.name, unit, losses, errors=signed, season=self.kind.default_holdout[1])
 
     def scores(self, answers: pd.DataFrame) -> Scores:
         errors = self.errors(answers)
@@ -111,13 +118,12 @@ class Holdout:
         if not answered.any():
             return Scores()
         squared = (errors[answered] ** 2).mean(axis=1)
-        rmse = rmse_of(errors)
-        spread = compare(squared, np.full(len(squared), squared.mean()), self.unit[answered], tail=0.025)
+        low, high = rmse_interval(squared, self.unit[answered], tail=0.025) or (None, None)
         has_interval = np.isfinite(self.values(answers, "lower")[answered]).all()
         return Scores(
-            rmse=rmse,
-            rmse_low=rmse * spread.low / spread.typical if spread else None,
-            rmse_high=rmse * spread.high / spread.typical if spread else None,
+            rmse=rmse_of(errors),
+            rmse_low=low,
+            rmse_high=high,
             mae=float(np.abs(errors[answered]).mean()),
             bias=float(errors[answered].mean()),
             answered=float(answered.mean()),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from softgauge.core.arrays import Floats
+from softgauge.core.arrays import Floats, Mask
 from softgauge.core.label_delay import LabelDelay
 from softgauge.core.rows import Rows
 from softgauge.core.sensor import Kind, Labels
@@ -13,6 +13,8 @@ from softgauge.core.settings import Settings
 from softgauge.tuning.split import Split
 
 HALF_LIVES = (1, 2, 4, 8, 16, 32, 64, 256)  # in labels
+USUAL_LABELS = 5
+OUTLIER = 4.0  # times the distance that a fifth of the training labels exceed: five standard deviations of a normal one
 
 
 def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split) -> Iterator[tuple[str, Floats]]:
@@ -35,13 +37,32 @@ def simple_rules(kind: Kind[Settings], rows: Rows, labels: Labels, split: Split)
     for scope, group in ({"": np.zeros(len(rows))} | groupings).items():
         arrived = pd.DataFrame({"group": group[known], "at": known_at[known], "label": values[known]})
         asked = pd.DataFrame({"group": group[held], "at": rows.time[held]})
-        newest = pd.merge_asof(asked, arrived.reset_index(), on="at", by="group")["index"]
-        series = arrived.groupby("group")["label"]
-        tracks = {f"the mean{scope}": series.expanding().mean().droplevel(0)}
-        if come_back:
-            tracks[f"the last {noun}{scope}"] = arrived["label"]
-            for count in HALF_LIVES:
-                name = f"a running mean{scope} with a half-life of {count} {noun}" + "s" * (count > 1)
-                tracks[name] = series.ewm(halflife=count).mean().droplevel(0)
-        for name, track in tracks.items():
-            yield name, track.reindex(newest).to_numpy()
+        yield from _rules(arrived, asked, scope, noun, come_back)
+        # Else a model that knows nothing would win by ignoring the gross lab errors that these rules swallow.
+        if (lone := _lone_outliers(arrived, split.holdout_from)).any():
+            for name, predicted in _rules(arrived[~lone], asked, scope, noun, come_back):
+                yield f"{name}, without lone outliers", predicted
+
+
+def _rules(
+    arrived: pd.DataFrame, asked: pd.DataFrame, scope: str, noun: str, come_back: bool
+) -> Iterator[tuple[str, Floats]]:
+    newest = pd.merge_asof(asked, arrived.reset_index(), on="at", by="group")["index"]
+    series = arrived.groupby("group")["label"]
+    tracks = {f"the mean{scope}": series.expanding().mean().droplevel(0)}
+    if come_back:
+        tracks[f"the last {noun}{scope}"] = arrived["label"]
+        for count in HALF_LIVES:
+            name = f"a running mean{scope} with a half-life of {count} {noun}" + "s" * (count > 1)
+            tracks[name] = series.ewm(halflife=count).mean().droplevel(0)
+    for name, track in tracks.items():
+        yield name, track.reindex(newest).to_numpy()
+
+
+def _lone_outliers(arrived: pd.DataFrame, holdout_from: int) -> Mask:
+    """Far from the labels before them. A second one on the same side is a step, not a slip."""
+    groups = arrived["group"]
+    usual = arrived["label"].groupby(groups).transform(lambda own: own.rolling(USUAL_LABELS).median().shift().bfill())
+    distance = arrived["label"] - usual
+    side = np.sign(distance) * (distance.abs() > OUTLIER * distance[arrived["at"] < holdout_from].abs().quantile(0.8))
+    return np.asarray((side.abs() > 0) & (side != side.groupby(groups).shift()))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, TypeAdapter
+from pydantic import AwareDatetime, BaseModel, TypeAdapter
 
 from softgauge.core.label_delay import LabelDelay
 from softgauge.core.rows import Rows, nanoseconds
@@ -15,6 +15,7 @@ from softgauge.core.sensor import Kind, Labels
 from softgauge.core.settings import Settings
 from softgauge.data import partitions, snapshots
 from softgauge.evaluation.contest import ContestData
+from softgauge.evaluation.evidence import Evidence
 from softgauge.kinds import build_kind
 from softgauge.pipeline.result import Outcome, Result
 from softgauge.pipeline.spec import RunSpec
@@ -23,16 +24,31 @@ from softgauge.tuning.fitting import TrainingData
 from softgauge.tuning.split import Split
 
 MOST_CELLS = 30_000_000
+NAIVE = "naive"  # the folder of the naive rule's bundle
 
 
 class Rivals(BaseModel):
     champion: int | None
     comparable: dict[str, int]  # champion and waiting, by role, unless their label was defined otherwise
+    fitted_until: dict[str, AwareDatetime] = {}  # of those
     earlier_contests: int
+    on_trial: int | None = None
+    trial_evidence: Evidence | None = None
 
     @property
     def label_changed(self) -> bool:
         return self.champion is not None and "champion" not in self.comparable
+
+
+class TrialNews(BaseModel):
+    """What this retraining's look at a trial came to, if it did not pass."""
+
+    notes: list[str] = []  # on what ended
+    standing: dict[str, Any] | None = None  # of what goes on
+
+    @property
+    def reasons(self) -> list[str]:
+        return [*self.notes, *([self.standing["summary"]] if self.standing else [])]
 
 
 class Job:
@@ -103,19 +119,29 @@ class Job:
         with np.load(self.folder / "labels.npz") as arrays:
             return Labels(**arrays, **self.get("labels", dict[str, Any]))
 
-    def contest_data(self) -> ContestData:
-        split = self.get("split", Split)
-        return ContestData(self.kind, self.rows(), self.labels(), split, self.table(since=self.history_from(split)))
+    def contest_data(self, split: Split | None = None) -> ContestData:
+        """By default, of this retraining's own split."""
+        split = split or self.get("split", Split)
 
-    def history_from(self, split: Split) -> pd.Timestamp:
-        """From when a model needs rows, to answer those after its training as it would in service."""
+        def table_from(time: int) -> pd.DataFrame:
+            return self.table(since=self.history_from(time))
+
+        return ContestData(self.kind, self.rows(), self.labels(), split, table_from(split.validation_from), table_from)
+
+    def history_from(self, time: int) -> pd.Timestamp:
+        """From when a model needs rows, to answer those from `time` on as it would in service."""
         times = self.rows().time
-        return moment(int(times[max(int(np.searchsorted(times, split.validation_from)) - 2 * self.kind.max_lag, 0)]))
+        return moment(int(times[np.clip(np.searchsorted(times, time) - 2 * self.kind.max_lag, 0, len(times) - 1)]))
+
+    def trial_news(self) -> TrialNews:
+        return self.get("trial", TrialNews) if (self.kept / "trial.json").exists() else TrialNews()
 
     def result(self, outcome: Outcome, reasons: list[str], **details: Any) -> Result:
         spec = self.spec
         if (self.kept / "validation.json").exists():
             details["warnings"] = self.get("validation", dict[str, Any])["warnings"]
+        if "trial" not in details:  # the retraining ended before its own contest
+            reasons, details["trial"] = [*reasons, *self.trial_news().reasons], self.trial_news().standing
         return Result(sensor=spec.sensor, outcome=outcome, reasons=reasons, data_version=spec.data_version, **details)
 
 

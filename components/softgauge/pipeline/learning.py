@@ -12,7 +12,7 @@ from softgauge.core.settings import Search
 from softgauge.data.suite import limits_of
 from softgauge.inference import storage
 from softgauge.inference.bundle import Bundle
-from softgauge.pipeline.job import Job, moment, training_data_in
+from softgauge.pipeline.job import NAIVE, Job, moment, training_data_in
 from softgauge.pipeline.spec import chosen_candidates, digest
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import Registry
@@ -122,7 +122,7 @@ def train(folder: Path) -> None:
     sensor, winner = job.spec.sensor, job.get("winner", Winner)
     recent = training_data.rows.table["time"].tail(REFERENCE_ROWS)
     examples = job.table(since=recent.iloc[0], until=recent.iloc[-1])
-    for name, bundle in zip(("bundle", "naive"), refit(job, training_data), strict=True):
+    for name, bundle in zip(("bundle", NAIVE), refit(job, training_data), strict=True):
         storage.save(bundle, folder / name, examples)
     until = moment(training_data.split.holdout_from)
     log.info("%s: refitted %s on the rows before %s", sensor, winner.candidate, f"{until:%F %R}")

@@ -1,19 +1,20 @@
 """The last step: register."""
 
+import shutil
 from pathlib import Path
 
 from softgauge.data import snapshots
 from softgauge.inference.bundle import Bundle
 from softgauge.inference.predictor import Predictor
-from softgauge.pipeline.job import Job, Rivals, moment
+from softgauge.pipeline.job import NAIVE, Job, Rivals, moment
 from softgauge.pipeline.judging import Evaluation
 from softgauge.pipeline.report import Report
 from softgauge.pipeline.result import OUTCOME_OF, Result
 from softgauge.pipeline.spec import digest
-from softgauge.registry import pyfunc
+from softgauge.registry import audit, pyfunc
 from softgauge.registry.approval import approve_unattended
 from softgauge.registry.ledger import CONTEST_FILE, open_ledger
-from softgauge.registry.records import Contest
+from softgauge.registry.records import Contest, Trial
 from softgauge.registry.tracking import Run
 from softgauge.registry.versions import MODEL, REPORT, Registry
 from softgauge.tuning.fitting import Winner
@@ -27,6 +28,8 @@ def register(folder: Path) -> Result:
     run = Run(registry, job.get("run", str))
     contest = _contest(job, run.id)
     job.put(Path(CONTEST_FILE).stem, contest)
+    if contest.trial:
+        shutil.copytree(folder / NAIVE, job.kept / NAIVE, dirs_exist_ok=True)
     report = Report.of(job)
     (job.kept / REPORT).write_text(report.html(), encoding="utf-8")
     (folder / "report.md").write_text(report.markdown(plots=True), encoding="utf-8")
@@ -38,7 +41,7 @@ def register(folder: Path) -> Result:
     run.end(succeeded=True)  # first, so that no later attempt resumes a run whose parameters are already fixed
     run.log(_parameters(winner), metrics | {"validation_rmse": winner.validation_rmse})
 
-    outcome, reasons = OUTCOME_OF[contest.decision], list(contest.reasons)
+    outcome, reasons = OUTCOME_OF[contest.decision], list(evaluation.verdict.reasons)
     snapshots.claim(job.workspace, spec.data_version)
     with open_ledger(job.workspace, spec.sensor) as ledger:
         version = registry.create_version(run.id, _tags(job, contest, evaluation), report.markdown(plots=False))
@@ -48,9 +51,10 @@ def register(folder: Path) -> Result:
             reasons.insert(0, f"It passed, but {objection}. Retrain for a fresh contest.")
         elif job.kind.settings.approval == "auto" and approve_unattended(ledger, version):
             outcome = "promoted"
+        standing = audit.trial(ledger)
     page = registry.report(version)
-    details = {"version": version, "candidate": winner.candidate, "scores": evaluation.scores, "report": str(page)}
-    return job.result(outcome, reasons, naive_rule=evaluation.naive_rule, **details)
+    details = {"version": version, "candidate": winner.candidate, "report": str(page), "trial": standing}
+    return job.result(outcome, reasons, **details, **evaluation.for_result())
 
 
 def abandon(folder: Path) -> None:
@@ -72,10 +76,11 @@ def _parameters(winner: Winner) -> dict[str, object]:
 def _contest(job: Job, run_id: str) -> Contest:
     spec, labels = job.spec, job.labels()
     evaluation, rivals = job.get("evaluation", Evaluation), job.get("rivals", Rivals)
+    verdict, trial = evaluation.verdict, None
+    if verdict.evidence and (evaluation.goes_on_trial or (verdict.decision == "pass" and not verdict.confident)):
+        trial = Trial(earlier_contests=rivals.earlier_contests, first_look=verdict.evidence.units)
     return Contest(
         run_id=run_id,
-        decision=evaluation.verdict.decision,
-        tested=evaluation.verdict.tested,
         champion=rivals.champion,
         label_changed=rivals.label_changed,
         candidate=job.get("winner", Winner).candidate,
@@ -86,9 +91,8 @@ def _contest(job: Job, run_id: str) -> Contest:
         labels=labels.origin,
         simulated=spec.simulated,
         fitted_until=moment(job.get("split", Split).holdout_from).to_pydatetime(),
-        holdout_until=moment(evaluation.holdout_until).to_pydatetime(),
-        rmse=evaluation.scores["challenger"].rmse if evaluation.scores else None,
-        reasons=evaluation.verdict.reasons[:8],
+        trial=trial,
+        **evaluation.findings(),
     )
 
 

@@ -17,9 +17,10 @@ from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, limits_of
 from softgauge.errors import Refused
 from softgauge.evaluation.contest import as_it_serves, hold_contest
+from softgauge.evaluation.evidence import Evidence
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
-from softgauge.pipeline import learning, splitting, validating
+from softgauge.pipeline import learning, on_trial, splitting, validating
 from softgauge.pipeline.job import Job, training_data_in
 from softgauge.pipeline.result import OUTCOME_OF
 from softgauge.pipeline.spec import RunSpec, spec_of
@@ -35,7 +36,17 @@ POLICIES = ("frozen", "always", "configured")
 DEFAULT_BUDGET = 10.0  # seconds for each search
 MOST_RETRAININGS = 1000
 _GATE_SAYS = OUTCOME_OF | {"pass": "promoted"}  # every pass counts as approved
+_TRIAL_SAYS = {"pass": "promoted from its trial", "undecided": "still on trial", "fail": "dropped from its trial"}
 TICK = pd.Timedelta(microseconds=1)
+
+
+@dataclass
+class _Trial:
+    split: Split
+    predictors: dict[str, Predictor]  # by role
+    earlier_contests: int
+    first_look: int
+    evidence: Evidence | None
 
 
 @dataclass
@@ -44,6 +55,7 @@ class Policy:
     fitted_until: int
     stream: Stream
     contests: int = 0  # against this champion
+    trial: _Trial | None = None
     promotions: list[pd.Timestamp] = field(default_factory=list)
 
 
@@ -127,6 +139,10 @@ class _Walker:
         trained, said = dict[int, tuple[Split, Predictor, Predictor]](), []
         for name in ("always", "configured"):
             policy = self.policies[name]
+            if policy.trial:
+                said.append(self._continue_trial(name, policy.trial, now))
+                if self.policies[name] is not policy:
+                    continue
             try:
                 if policy.fitted_until not in trained:  # while the two have one champion, they share one search
                     trained[policy.fitted_until] = self._train(policy.fitted_until)
@@ -139,10 +155,25 @@ class _Walker:
                 rivals = {"challenger": challenger, "champion": policy.champion, "naive": naive}
                 verdict = hold_contest(Job.at(self._folder).contest_data(), rivals, policy.contests).verdict
                 decision, policy.contests = verdict.decision, policy.contests + verdict.tested
+                if verdict.evidence and verdict.goes_on_trial(policy.trial.evidence if policy.trial else None):
+                    earlier = policy.contests - verdict.tested
+                    policy.trial = _Trial(split, rivals, earlier, verdict.evidence.units, verdict.evidence)
                 said.append(" ".join([f"{_GATE_SAYS[decision]}.", *verdict.reasons[:1]]))
             if decision == "pass":
                 self.policies[name] = self._put_in_service(challenger, split, now, [*policy.promotions, now])
         return "; ".join(said)
+
+    def _continue_trial(self, name: str, trial: _Trial, now: pd.Timestamp) -> str:
+        policy, data = self.policies[name], Job.at(self._folder).contest_data(trial.split)
+        challenger, policy.trial = trial.predictors["challenger"], None
+        if why := on_trial.obstacle(data, challenger):
+            return f"dropped from its trial. {why}"
+        verdict = hold_contest(data, trial.predictors, trial.earlier_contests, trial.first_look).verdict
+        if verdict.decision == "pass":
+            self.policies[name] = self._put_in_service(challenger, trial.split, now, [*policy.promotions, now])
+        elif verdict.decision == "undecided":
+            policy.trial = replace(trial, evidence=verdict.evidence)
+        return f"{_TRIAL_SAYS[verdict.decision]}. {verdict.reasons[0]}"
 
     def _train(self, champion_until: int | None) -> tuple[Split, Predictor, Predictor]:
         job = Job.at(self._folder)
@@ -160,7 +191,7 @@ class _Walker:
     ) -> Policy:
         """As `serve` does, it first catches up on the recent rows."""
         stream = as_it_serves(predictor, self.kind.settings).stream()
-        since = Job.at(self._folder).history_from(split)
+        since = Job.at(self._folder).history_from(split.validation_from)
         stream.step(predictor.inputs(partitions.load(self._files, self.kind.schema, since, now - TICK)))
         return Policy(predictor, split.holdout_from, stream, promotions=promotions)
 

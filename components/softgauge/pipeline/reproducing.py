@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,10 +18,12 @@ AGREEMENT = 0.01  # relative difference in RMSE: another processor or thread cou
 
 
 @contextmanager
-def recorded_job(registry: Registry, version: int) -> Iterator[Job]:
+def recorded_job(
+    registry: Registry, version: int, names: Sequence[str] = ("brief", "split", "winner", "evaluation")
+) -> Iterator[Job]:
     with scratch(registry.workspace) as folder:
         job = Job.at(folder)
-        for name in ("brief", "split", "winner", "evaluation"):
+        for name in names:
             with registry.artifact(version, f"{name}.json") as file:
                 shutil.copy(file, job.kept)
         yield job

@@ -1,6 +1,6 @@
 """What a retraining came to."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -19,6 +19,8 @@ class Result(BaseModel):
     candidate: str | None = None
     scores: dict[str, Scores] = {}  # challenger, naive, and champion and waiting where they took part
     naive_rule: str | None = None  # the simple rule that did best, and has the scores of `naive`
+    certainty: float | None = None  # that the version is better than the rival that it is least sure to beat
+    trial: dict[str, Any] | None = None  # the version that is now on trial, and how far it has come
     report: str | None = None
     warnings: list[str] = []  # from validation
     is_fault: bool = Field(default=False, exclude=True)  # it failed for another cause than a wrong input

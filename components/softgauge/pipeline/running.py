@@ -6,6 +6,7 @@ from typing import Any, cast
 
 from softgauge.data.suite import BrokenSuite
 from softgauge.errors import Refused
+from softgauge.pipeline import on_trial
 from softgauge.pipeline.job import Job
 from softgauge.pipeline.judging import evaluate
 from softgauge.pipeline.learning import WorkerLauncher, on_this_machine, train, tune
@@ -53,6 +54,8 @@ def _run_steps(job: Job, spec: RunSpec, run: StepRunner, start_workers: WorkerLa
     try:
         run(validate, job.folder)
         run(label, job.folder)
+        if on_trial.is_due(job) and (ended := run(on_trial.continue_trial, job.folder)):
+            return ended
         if ended := run(split, job.folder):
             return ended
         run(tune, job.folder, start_workers)

@@ -6,8 +6,10 @@ from typing import Any
 
 from softgauge.ingestion.sent_labels import store_sent_labels
 from softgauge.kinds.sensor_files import read_sensor
+from softgauge.pipeline.job import TrialNews
 from softgauge.pipeline.result import Result
 from softgauge.pipeline.spec import RunSpec, spec_of
+from softgauge.registry import audit
 from softgauge.registry.approval import approve_unattended
 from softgauge.registry.ledger import Ledger, open_ledger
 from softgauge.storage.workspace import WorkspaceStorage
@@ -27,7 +29,8 @@ def unless_new(workspace: WorkspaceStorage, spec: RunSpec) -> Result | None:
         reason = f"Its rows, suite, settings and code are as they were for version {version}."
         if spec.settings["approval"] == "auto" and approve_unattended(ledger, version):  # its own run was interrupted
             return Result(outcome="promoted", reasons=[reason], version=version, **said)
-    return Result(outcome="no_new_data", reasons=[reason], **said)
+        news = TrialNews(standing=audit.trial(ledger))
+    return Result(outcome="no_new_data", reasons=[reason, *news.reasons], trial=news.standing, **said)
 
 
 def _already_judged(ledger: Ledger, fingerprint: str) -> int | None:
@@ -35,6 +38,6 @@ def _already_judged(ledger: Ledger, fingerprint: str) -> int | None:
     for version, contest in reversed(ledger.history.contests.items()):
         # A verdict stands while its champion does, and for good once a person has decided on the model.
         stands = (contest.champion == champion and version in ledger.versions) or ledger.history.standing(version)
-        if contest.fingerprint == fingerprint and stands:
+        if fingerprint in {contest.fingerprint, contest.trial and contest.trial.passed_on} and stands:
             return version
     return None

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from softgauge.errors import Fault
-from softgauge.pipeline.job import Job, Rivals
+from softgauge.pipeline.job import Job
 from softgauge.pipeline.result import Result
-from softgauge.pipeline.spec import digest
-from softgauge.registry.ledger import Ledger, open_ledger
+from softgauge.pipeline.rivals import find_rivals, load_rivals
+from softgauge.registry.ledger import open_ledger
 from softgauge.tuning.split import NothingUnseen, Split, plan_split
 
 log = logging.getLogger(__name__)
@@ -37,14 +36,9 @@ def split(folder: Path) -> Result | None:
     job = Job.at(folder)
     rows, labels, kind = job.rows(), job.labels(), job.kind
     with open_ledger(job.workspace, job.spec.sensor) as ledger:
-        champion, earlier = ledger.champion, ledger.history.contests_against(ledger.champion)
-        present = {"champion": champion, "waiting": ledger.challenger}
-        contests = {role: (version, ledger.contest(version)) for role, version in present.items() if version}
-    comparable, until = {}, {}
-    for role, (version, contest) in contests.items():
-        if contest and contest.label_definition == digest(labels.definition):
-            _prove_loads(ledger, role, version)
-            comparable[role], until[role] = version, pd.Timestamp(contest.fitted_until).value
+        rivals = find_rivals(job, ledger)
+        load_rivals(ledger, rivals)  # one that does not load is found now, rather than after the search
+    until = {role: pd.Timestamp(time).value for role, time in rivals.fitted_until.items()}
     try:
         planned = hold_out(job, until.pop("champion", None), list(until.values()))
     except NothingUnseen:
@@ -52,15 +46,6 @@ def split(folder: Path) -> Result | None:
         return job.result(
             "undecided", [f"No labelled rows are later than those that its rivals were fitted on. {needed}"]
         )
-    job.put("rivals", Rivals(champion=champion, comparable=comparable, earlier_contests=earlier))
+    job.put("rivals", rivals)
     log.info("%s: the last %s rows are held out", job.spec.sensor, f"{len(planned.holdout(rows, labels)):,}")
     return None
-
-
-def _prove_loads(ledger: Ledger, role: str, version: int) -> None:
-    """Now, rather than after the search."""
-    try:
-        ledger.registry.stored_predictor(version)
-    except Fault as fault:
-        command = f"rollback {ledger.sensor}" if role == "champion" else f"reject {ledger.sensor} {version}"
-        raise Fault(fault.headline, f"Restore mlruns/ from a backup, or run `softgauge {command}`.") from fault

@@ -35,9 +35,10 @@ def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force:
         return None
     objection = "" if restoring else ledger.objection(version) or ("its rival has vanished" if ledger.vanished else "")
     if objection and not force:
+        remedy = "Retrain once more labels have come" if version == ledger.on_trial else "Retrain for a fresh contest"
         raise Refused(
             f"{ledger.sensor} version {version} cannot be approved: {objection}.",
-            "Retrain for a fresh contest, or override with --force and a --reason.",
+            f"{remedy}, or override with --force and a --reason.",
         )
     _prove_loads(ledger, version, "cannot be approved, even by force")
     return ledger.record(
@@ -46,9 +47,9 @@ def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force:
 
 
 def approve_unattended(ledger: Ledger, version: int) -> bool:
-    """Only the waiting challenger, and only if it could be compared with the champion."""
+    """Only the waiting challenger, and only if it passed at `confidence` and could be compared with the champion."""
     contest = ledger.contest(version)
-    if version != ledger.challenger or contest is None or contest.label_changed:
+    if version != ledger.challenger or contest is None or contest.label_changed or not contest.confident:
         return False
     approve(ledger, version, Decider("softgauge", "automatic"), 'The sensor file has approval = "auto".')
     return True

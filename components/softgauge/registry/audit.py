@@ -61,5 +61,15 @@ def standing(ledger: Ledger) -> dict[str, Any]:
         "simulated": serving and serving.simulated,
         "last_contest": last
         and {"version": last, "decision": contests[last].decision, "reasons": contests[last].reasons},
+        "trial": trial(ledger),
         "problems": problems,
     }
+
+
+def trial(ledger: Ledger) -> dict[str, Any] | None:
+    """The version on trial, and how far it has come."""
+    contest = ledger.contest(ledger.on_trial) if ledger.on_trial else None
+    if not (evidence := contest and contest.evidence):
+        return None
+    summary = f"Version {ledger.on_trial} is on trial. {evidence}"
+    return {"version": ledger.on_trial, **evidence.model_dump(), "progress": evidence.progress, "summary": summary}

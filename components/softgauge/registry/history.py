@@ -60,6 +60,10 @@ class History:
         return self.events[-1].challenger if self.events else None
 
     @property
+    def on_trial(self) -> int | None:
+        return self.events[-1].on_trial if self.events else None
+
+    @property
     def contests(self) -> dict[int, Contest]:
         return {event.version: event.contest for event in self.events if event.contest and event.version}
 
@@ -67,7 +71,7 @@ class History:
         """The last decision about a version."""
         decisions = (event for event in reversed(self.events) if event.action not in {"refused", "moved_by_hand"})
         last = next((event for event in decisions if event.version == version), None)
-        return None if last is None or last.action == "contested" else last
+        return None if last is None or last.contest else last
 
     def contests_against(self, champion: int | None) -> int:
         return sum(contest.tested and contest.champion == champion for contest in self.contests.values())

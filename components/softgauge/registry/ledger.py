@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
@@ -50,15 +51,25 @@ class Ledger:
     def challenger(self) -> int | None:
         return self.history.challenger if self.history.challenger in self.versions else None
 
+    @property
+    def on_trial(self) -> int | None:
+        version = self.history.on_trial
+        return version if version in self.versions and self.contest(version) else None
+
     def contest(self, version: int) -> Contest | None:
         """None for a version that softgauge did not register."""
         contest = self.history.contests.get(version)
         replaced = version in self.versions and contest and contest.run_id != self.versions[version].run_id
         return None if replaced else contest
 
+    def report(self, version: int) -> Path:
+        """Each look of a trial writes it anew."""
+        looks = (event.time for event in self.history.events if event.contest and event.version == version)
+        return self.registry.report(version, max(looks, default=None))
+
     def valued(self) -> list[int]:
-        """The versions that wait for approval, or were ever the champion."""
-        ever = {self.challenger, *(event.champion for event in self.history.events)}
+        """The versions that wait for approval, are on trial, or were ever the champion."""
+        ever = {self.challenger, self.on_trial, *(event.champion for event in self.history.events)}
         return [version for version in self.versions if version in ever]
 
     def catch_up(self) -> None:
@@ -86,7 +97,7 @@ class Ledger:
                     continue
                 self.record("contested", number, reason=contest.decision, contest=contest)
         self.registry.point("challenger", self.challenger)  # only a version that passed may carry it
-        needed = {self.challenger, *(event.champion for event in self.history.lineage()[-2:])}
+        needed = {self.challenger, self.on_trial, *(event.champion for event in self.history.lineage()[-2:])}
         for number in self.versions.keys() & needed:
             self.registry.undelete_run(number)
         self._tidy()
@@ -108,6 +119,8 @@ class Ledger:
             return "it never went through a contest"
         if standing and standing.action in {"rejected", "rolled_back"}:
             return f"it was {standing.action.replace('_', ' ')} by {standing.by}"
+        if version == self.on_trial:
+            return "it did not pass the gate yet, and is on trial"
         if contest.decision != "pass":
             return f"it did not pass the gate ({contest.decision})"
         if contest.champion != self.history.champion:
@@ -125,6 +138,15 @@ class Ledger:
             challenger = version
         elif champion != history.champion or (action == "rejected" and version == challenger):
             challenger = None
+        on_trial = self.on_trial
+        if contest and contest.decision == "undecided" and contest.trial and contest.champion == champion:
+            on_trial = version
+        elif (
+            champion != history.champion
+            or challenger not in {None, self.challenger}  # that one has learnt from the trial's rows
+            or (version == on_trial and action in {"rejected", "trial_dropped"})
+        ):
+            on_trial = None
         event = Event(
             number=len(history.events) + 1,
             time=datetime.now(UTC),
@@ -132,6 +154,7 @@ class Ledger:
             version=version,
             champion=champion,
             challenger=challenger,
+            on_trial=on_trial,
             **details,
         )
         self.registry.workspace.confirm_locks()
@@ -150,8 +173,16 @@ class Ledger:
         self.registry.point("challenger", event.challenger if event.challenger in self.versions else None)
         if event.version not in self.versions:
             return
-        if event.contest:  # the number exists only now, and the pyfunc reports it with each prediction
+        if event.contest and event.action == "contested":
+            # The number exists only now, and the pyfunc reports it with each prediction.
             self.registry.write_text(event.contest.run_id, f"{BUNDLE}/version.txt", str(event.version))
+            return
+        if event.contest:
+            self.registry.tag(event.version, {"verdict": event.contest.decision})
+            asked = self.versions[event.version].tags.get("approval") not in {"not eligible", "refused"}
+            if event.action == "trial_passed" and not asked:
+                self.registry.tag(event.version, {"approval": "pending"})
+                self.registry.untag(event.version, ["approval_note"])
             return
         # The tag that asks for a decision also shows the answer, so that no request is carried out twice.
         note, decided = event.warning or event.reason, event

@@ -4,15 +4,25 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel
 
+from softgauge.evaluation.evidence import Evidence
 from softgauge.inference.learning_events import LearningAction, Newest
 
-Action = Literal["contested", "approved", "rejected", "rolled_back", "moved_by_hand", "refused"]
+TrialAction = Literal["trial_continued", "trial_passed", "trial_dropped"]
+Action = Literal["contested", "approved", "rejected", "rolled_back", "moved_by_hand", "refused", TrialAction]
 # How far the name of who acted can be trusted.
 Identity = Literal["system user", "self-declared", "automatic", "unknown"]
 
 
+class Trial(BaseModel):
+    """What later looks at a version's comparison need to stay valid."""
+
+    earlier_contests: int  # against the same champion, before its own
+    first_look: int  # the units of its holdout
+    passed_on: str | None = None  # the fingerprint of the retraining that ended it so
+
+
 class Contest(BaseModel):
-    """The facts about a version that later decisions rest on."""
+    """The facts about a version that later decisions rest on. Each look of a trial brings them up to date."""
 
     run_id: str
     decision: Literal["pass", "fail", "undecided"]
@@ -30,6 +40,9 @@ class Contest(BaseModel):
     holdout_until: AwareDatetime
     rmse: float | None
     reasons: list[str]
+    evidence: Evidence | None = None
+    confident: bool = True  # unless it is a first model that passed with less than `confidence`
+    trial: Trial | None = None  # if later labels were to add to its comparison
 
 
 class Event(BaseModel):
@@ -41,6 +54,7 @@ class Event(BaseModel):
     version: int | None
     champion: int | None
     challenger: int | None
+    on_trial: int | None = None  # after it
     by: str = "softgauge"
     identity: Identity = "automatic"
     reason: str = ""

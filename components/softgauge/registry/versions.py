@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -101,9 +102,10 @@ class Registry:
         if run and run.info.lifecycle_stage != "active":
             self.client.restore_run(run.info.run_id)
 
-    def report(self, version: int) -> Path:
-        """The page in reports/, fetched if it is not there: another machine may have held the contest."""
-        if not (page := self.workspace.report(self.sensor, version)).exists():
+    def report(self, version: int, written: datetime | None = None) -> Path:
+        """The page in reports/, fetched if it is not there or older than `written`: another machine may have judged."""
+        page = self.workspace.report(self.sensor, version)
+        if not page.exists() or (written and page.stat().st_mtime < written.timestamp()):
             with self.artifact(version, REPORT) as copy, written_whole(page) as draft:
                 shutil.copyfile(copy, draft)
         return page

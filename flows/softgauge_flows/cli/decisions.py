@@ -30,8 +30,11 @@ def status_of(plant: Workspace, sensors: list[str]) -> Answer:
         verdict = last and f"version {last['version']}: {last['decision']}"
         rows.append([sensor, found["data"], found["champion"], model, found["rmse"], found["challenger"], verdict])
         notes += [f"{sensor}: {problem}" for problem in found["problems"]]
-        if last and last["decision"] != "pass":
+        trial = found["trial"]
+        if last and last["decision"] != "pass" and not (trial and trial["version"] == last["version"]):
             notes.append(f"{sensor}: version {last['version']}: {' '.join(last['reasons'])}")
+        if trial and not (last and trial["summary"] in last["reasons"]):
+            notes.append(f"{sensor}: {trial['summary']}")
         if version := found["challenger"]:
             notes.append(
                 f"{sensor}: read {plant.storage.report(sensor, version)}, then `softgauge approve {sensor} {version}`."

@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from softgauge.evaluation.evidence import percent
 from softgauge.pipeline.job import Job, Rivals, moment
 from softgauge.pipeline.judging import Evaluation
 from softgauge.pipeline.validating import ValidationSummary
@@ -44,18 +45,23 @@ class Report:
                 "predictions": plots.predictions(holdout, suffix, quantity, kind.schema.keys[:1]),
                 "residuals": plots.residuals(holdout, suffix, quantity),
             }
+        headline = _HEADLINES[evaluation.verdict.decision]
+        if evaluation.verdict.decision == "undecided" and (
+            evaluation.goes_on_trial or evaluation.first_look is not None
+        ):
+            headline = "Undecided: on trial"
         return cls(
             {
                 "spec": job.spec,
                 "kind": kind,
-                "headline": _HEADLINES[evaluation.verdict.decision],
+                "headline": headline,
                 "evaluation": evaluation,
                 "verdict": evaluation.verdict,
                 "names": names,
                 "winner": winner,
                 "trials": trials,
                 "validation": job.get("validation", ValidationSummary),
-                "origin": job.labels().origin,
+                "origin": job.get("labels", dict[str, Any])["origin"],
                 "holdout_from": moment(job.get("split", Split).holdout_from),
                 "holdout_until": moment(evaluation.holdout_until),
                 "pictures": pictures,
@@ -81,6 +87,7 @@ def render(template: str, **facts: Any) -> str:
     )
     environment.filters["figure"] = lambda value: "–" if value is None else f"{value:.4g}"
     environment.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
+    environment.filters["certainty"] = percent
     environment.filters["change"] = lambda ratio: f"{ratio - 1:+.1%}" if ratio < 100 else "over +9,900%"
     return environment.get_template(template).render(**facts)
 
