@@ -3,11 +3,16 @@ import pandas as pd
 import pytest
 
 from harness.contests import first_contest, first_models_passed
+from softgauge.core.sensor import Simulation
 from softgauge.core.settings import Gate
+from softgauge.evaluation.contest import ContestData
 from softgauge.evaluation.gate import Measure, judge
 from softgauge.evaluation.scores import Holdout
 from softgauge.evaluation.simple_rules import simple_rules
-from softgauge.testing.in_memory import prepared
+from softgauge.inference.bundle import Bundle
+from softgauge.inference.predictor import Predictor
+from softgauge.kinds import build_kind
+from softgauge.testing.in_memory import prepared, stored_form
 
 LAB = {"kind": "estimate", "period": "1h", "target": "y"}
 QUICK = {"candidates": ["ridge"], "trials": 1}
@@ -78,6 +83,15 @@ def test_an_uneven_gain_passes_a_first_model_if_it_is_in_nearly_every_block(lost
     verdict = judge(overall, [], Gate(), sizes=(100, 4000))
     assert verdict.comparisons["naive"].high(0.1) > 1
     assert (verdict.decision == "pass") == passes
+
+
+def test_the_naive_rule_answers_rows_that_keep_their_own_times_and_all_have_a_label():
+    settings = {"kind": "estimate", "target": "y", "label_delay": "1h"}
+    frame = build_kind(settings).simulate(Simulation(120))
+    kind, rows, labels, training_data = prepared(settings, frame)
+    naive = Predictor(Bundle("lab", kind, [], training_data.naive(), None))
+    data = ContestData(kind, rows, labels, training_data.split, stored_form(kind, frame))
+    assert data.answer(naive)["prediction"].notna().all()
 
 
 def test_ignoring_gross_lab_errors_is_not_enough_to_beat_the_simple_rules():

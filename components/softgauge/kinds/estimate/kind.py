@@ -86,7 +86,9 @@ class Estimating(SeriesKind[EstimateSettings]):
             return super().labels_alone(rows)
         if self.period_ns and not any_of(alone := alone & (self.period_ends(rows.time) != rows.time)):
             return alone
-        return np.asarray(alone & np.isnan(rows.matrix(self.schema.readings_among(rows.names))).all(axis=1))
+        if not (readings := self.schema.readings_among(rows.names)):  # the naive rule reads none, and answers every row
+            return super().labels_alone(rows)
+        return np.asarray(alone & np.isnan(rows.matrix(readings)).all(axis=1))
 
     def rows_of_labels(self, labels: Ints, readings: Ints) -> tuple[Ints, Mask]:
         """That of the newest readings at or before the label, if they are recent enough to be held until then."""
