@@ -133,6 +133,12 @@ def test_sent_and_ingested_labels_are_one_store_in_which_the_later_word_stands(p
     trained_on = plant.table("export", "lab", "--version", version)["y"].tail(60)
     assert trained_on.tolist() == pytest.approx(truth["y"].mask(truth.index == 33).tolist(), nan_ok=True)
 
+    expected = softgauge.load("lab", plant.root).predict(live[60:90])[20:]
+    plant.run("approve", "lab", version, "--force", "--reason", "to roll back from")
+    sent(started(plant), live[60:80], size=20)
+    plant.run("rollback", "lab")
+    assert numbers(sent(started(plant), live[80:90])) == pytest.approx(numbers(expected))
+
 
 def test_a_first_lasting_offset_is_corrected_though_validation_chose_the_slowest_mean(plant, live):
     bundle = softgauge.load("lab", plant.root).bundle

@@ -133,7 +133,8 @@ def test_every_interface_answers_from_all_rows_since_training(plant, sensor, les
         sensor.predictor().step(new),
     ):
         assert_same(found, expected.loc[new.index])
-    assert_same(endpoint.predict(as_records(readings(rows[2000:2020]))), expected.loc[2000:2019])
+    for past in (rows[end - 200 : end - 190], rows[end - 600 : end - 590], rows[2000:2020]):
+        assert_same(endpoint.predict(as_records(readings(past))), expected.loc[past.index])
     assert len(endpoint.models["champion"].stream.late_labels._labels) < 300
 
     predictor = sensor.predictor()

@@ -108,6 +108,10 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
     def period_ends(self, times: Ints) -> Ints:
         return times + (self._offset_ns - times) % self.period_ns if self.period_ns else times
 
+    @property
+    def most_bridged(self) -> float:
+        return self.settings.bridge
+
     def needs_aligning(self, times: Ints) -> bool:
         return bool(self.period_ns) and super().needs_aligning(times)
 

@@ -20,12 +20,14 @@ from softgauge.errors import Refused
 from softgauge.inference import storage
 from softgauge.inference.bundle import MANIFEST, Bundle
 from softgauge.inference.checkpoints import Checkpoints
-from softgauge.inference.label_store import SCREENED_MEMORIES, LabelStore, rows_before
+from softgauge.inference.label_store import LabelStore, rows_before
 from softgauge.inference.late_labels import LateLabels
+from softgauge.inference.learning_events import DAWN
 from softgauge.inference.predictor import Given, Predictor
 from softgauge.inference.step_log import StepLog, with_readings
 from softgauge.inference.stored_rows import StoredRows, watch_of
 from softgauge.inference.stream import History, Stream
+from softgauge.inference.stream_buffer import SPARE_ROWS
 from softgauge.kinds.sensor_files import read_sensor
 from softgauge.storage.workspace import WorkspaceStorage
 
@@ -71,6 +73,7 @@ class InService(Predictor):
         self.trained_until = bundle.learning.start.time if bundle.learning else registered.fitted_until.value
         self._watch, self._reading = watch_of(workspace, sensor), threading.Lock()
         self._rows: StoredRows | None = None
+        self._screened: tuple[StoredRows, Stream] | None = None  # the newest of those
         self._stepping_from: LateLabels | None = None
 
     @classmethod
@@ -141,7 +144,7 @@ class InService(Predictor):
 
     def rebuilt(self, first: int, last: int, stream: Stream | None = None) -> list[dict[str, Any]]:
         """For the stored rows of the periods from the one time to the other, which are in nanoseconds."""
-        rows, (after, until) = self.stored_rows(), (self._before_period(first), self.period_end(last))
+        rows, (after, until) = self.stored_rows(), (self.before_period(first), self.period_end(last))
         if (own := with_readings(rows.between(after, until), self.schema)).empty:
             return []
         table, stream = pd.concat([rows_before(rows, self, after), own], ignore_index=True), stream or self.stream()
@@ -152,14 +155,23 @@ class InService(Predictor):
 
     def history(self) -> History | None:
         """A model that reads far back would otherwise need hundreds of rows before its first sound answer."""
-        return self._rows_before if self.bundle.lookbacks and not self.schema.keys else None
+        return self._recall if self.bundle.lookbacks and not self.schema.keys else None
 
-    def _rows_before(self, time: int) -> pd.DataFrame:
-        """Those that a row at that time may look back on, without its own period."""
-        kind, memory = self.bundle.kind, self.bundle.memory
-        start, periods = self._before_period(time), SCREENED_MEMORIES * memory
-        earlier = self.stored_rows().readings(start, periods, periods * kind.period_ns)
-        return earlier.iloc[kind.bearing_on_later_rows(earlier, memory)] if len(earlier) else earlier
+    @property
+    def _memory(self) -> int:
+        return self.bundle.memory + SPARE_ROWS * bool(self.history())
+
+    def _recall(self, stream: Stream, time: int) -> None:
+        """Most requests are for rows near the newest stored ones, so those are screened once for all of them."""
+        rows, until = self.stored_rows(), self.before_period(time)
+        if stream.newest == DAWN:
+            with self._reading:
+                if self._screened is None or self._screened[0] is not rows:
+                    self._screened = rows, self.stream(super().late_labels())
+                    self._screened[1].recall(rows_before(rows, self, rows.newest_reading))
+                if stream.recall_from(self._screened[1], until):
+                    return
+        stream.recall(rows_before(rows, self, until))
 
     def _needs_no_answers(self, stream: Stream) -> bool:
         """To earlier rows. The store has those that labels need, but running totals and a forecast's intervals do."""
@@ -168,7 +180,7 @@ class InService(Predictor):
     def period_end(self, time: int) -> int:
         return int(self.bundle.kind.period_ends(np.array([time]))[0])
 
-    def _before_period(self, time: int) -> int:
+    def before_period(self, time: int) -> int:
         return self.period_end(time) - max(self.bundle.kind.period_ns, 1)
 
 

@@ -21,6 +21,7 @@ from softgauge.inference.learning_events import DAWN, DOOM
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_log import with_readings
 from softgauge.inference.stored_rows import StoredRows
+from softgauge.inference.stream_buffer import SPARE_ROWS
 
 SAVE_EVERY = 128  # labels
 ROWS_A_LABEL = 100  # that take as long to read and screen as a label does to learn
@@ -161,7 +162,7 @@ class LabelStore:
 def rows_before(rows: StoredRows, model: Predictor, until: int) -> pd.DataFrame:
     """Those from which the next rows are screened and answered as in one long table."""
     kind, memory = model.bundle.kind, model.bundle.memory
-    count = max(SCREENED_MEMORIES * memory, kind.memory[0] * memory, SCREENED_ROWS + memory)
+    count = max(SCREENED_MEMORIES * memory, kind.memory[0] * memory, SCREENED_ROWS + memory) + SPARE_ROWS
     table = rows.readings(until, count, count * kind.period_ns)
     if (running := kind.settings.running) and len(table) >= count and table[running.column].isna().iloc[0]:
         logged = rows.readings(table["time"].iloc[0].value - 1, rows.most).dropna(subset=[running.column])

@@ -24,6 +24,7 @@ from softgauge.inference.learning_events import DAWN, DOOM, LearningEvents
 MOST_ANSWERS = 100_000  # that wait for a label
 MOST_LABELS = 4096  # that have been learnt. More than a third of this number is always held
 CURSOR_EVERY = 16  # labels. Older cursors are thinned, so their number grows with the logarithm of the labels'
+LEARNT_AHEAD = 64  # labels
 ROWS_AT_ONCE = 1024
 
 Name = tuple[Any, ...]  # a row's time in nanoseconds, and its keys
@@ -55,6 +56,10 @@ _place = attrgetter("place")
 
 
 class LateLabels:
+    _start: Checkpoint
+    _cursors: list[Cursor]  # to go back to, from the checkpoint's on
+    _cursor: Cursor
+
     def __init__(self, learner: Learner, trusting: bool = False, label_rows: LabelRows | None = None) -> None:
         """`trusting` leaves out the checks for runs of bad labels. `label_rows` overrules the names that they bring."""
         self.learner, self._teacher = learner, Teacher(learner, LearningEvents(), trusting)
@@ -173,7 +178,11 @@ class LateLabels:
         self._learn(bisect_right(self._times, due))
         yield due
         self._load_until(DOOM)
-        self._learn(min(bisect_right(self._times, whole_until), bisect_right(self._times, due) + MOST_LABELS // 16))
+        self._learn(min(bisect_right(self._times, whole_until), bisect_right(self._times, due) + LEARNT_AHEAD))
+
+    def learn_ahead(self) -> None:
+        """Some labels that are not yet due, so that each branch need not."""
+        self._learn(min(bisect_right(self._times, self._loaded_until), len(self._verdicts) + LEARNT_AHEAD))
 
     def checkpoint(self, time: int) -> Checkpoint | None:
         """Just before the last label until then, if that is not the first that is held."""
@@ -318,9 +327,7 @@ class LateLabels:
                 self._cursor = self._cursors[-1].copy()
 
     def _start_at(self, start: Checkpoint) -> None:
-        self._start: Checkpoint = start
-        self._cursors: list[Cursor] = [start.cursor]
-        self._cursor: Cursor = start.cursor.copy()
+        self._start, self._cursors, self._cursor = start, [start.cursor], start.cursor.copy()
 
     def _reach_back(self, time: int) -> None:
         if time < self.after:

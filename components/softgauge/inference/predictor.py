@@ -73,7 +73,7 @@ class Predictor:
     def stream(self, late_labels: LateLabels | None = None, history: History | None = None) -> Stream:
         """A stream with no rows yet, which carries on from `late_labels`."""
         late_labels = late_labels or self.late_labels()
-        buffer = StreamBuffer(self.bundle.kind, self.schema, self._columns, self._screener, self.bundle.memory)
+        buffer = StreamBuffer(self.bundle.kind, self.schema, self._columns, self._screener, self._memory)
         return Stream(
             self.bundle,
             self.version,
@@ -122,6 +122,10 @@ class Predictor:
     @cached_property
     def reader(self) -> StepReader:
         return StepReader(self.schema, self.bundle.kind.settings.source, self._columns)
+
+    @property
+    def _memory(self) -> int:
+        return self.bundle.memory
 
     @cached_property
     def _columns(self) -> Columns:

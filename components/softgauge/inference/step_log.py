@@ -9,7 +9,7 @@
 A line is one row. Times are nanoseconds.
 """
 
-import threading
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -23,6 +23,7 @@ import pandas as pd
 from filelock import FileLock
 from pydantic_core import from_json, to_json
 
+from softgauge.core.arrays import Ints
 from softgauge.core.rows import STOPPED, nanoseconds
 from softgauge.core.sensor import Kind, Schema
 from softgauge.core.settings import Settings
@@ -39,6 +40,8 @@ from softgauge.storage.workspace import WorkspaceStorage
 
 FILE_BYTES = 1 << 20  # of rows
 KEPT_BYTES = 32 << 20  # of rows, unless a model learns: what it knows follows from all of them
+
+_TIMED = re.compile(rb'(?:.*?,)??\{?"time":(-?\d+)[,}].*(?<=\})$')  # a whole line, and its time
 
 Row = dict[str, Any]
 
@@ -145,31 +148,36 @@ class Logged:
 
     def __init__(self, file: Path, schema: Schema, earlier: Logged | None = None) -> None:
         content = _content(file)
-        self._content = content if content.endswith(b"}") else content.rpartition(b"\n")[0]  # it is being written
+        self._content: bytes = content if content.endswith(b"}") else content.rpartition(b"\n")[0]  # half written
         self._schema = schema
-        self._reading: threading.Lock = threading.Lock()
-        self.times, self.digests, self._unread = np.zeros(0, np.int64), np.zeros(0, np.int64), list[Row]()
-        self._table: pd.DataFrame | None = None
+        self.times: Ints = np.zeros(0, np.int64)
+        self.digests: Ints = self.times
+        self._lines: list[bytes] = []
+        self._parsed: tuple[range, list[pd.DataFrame]] = range(0), []  # some of the lines, as tables in their order
         start = 0
         if earlier and self._content.startswith(earlier._content):
-            with earlier._reading:
-                self.times, self.digests, start = earlier.times, earlier.digests, len(earlier._content)
-                self._unread, self._table = earlier._unread, earlier._table
-        if read := [(line, row) for line in self._content[start:].splitlines() for row in _parsed([line])]:
-            self.times = np.r_[self.times, [row["time"] for _, row in read]]
-            self.digests = np.r_[self.digests, [digest(line) for line, _ in read]]
-            self._unread = [*self._unread, *(row for _, row in read)]
+            self.times, self.digests, self._lines = earlier.times, earlier.digests, earlier._lines
+            self._parsed, start = earlier._parsed, len(earlier._content)
+        if new := [*filter(None, map(_TIMED.match, self._content[start:].splitlines()))]:
+            self._lines = [*self._lines, *(found.string for found in new)]
+            self.times = np.r_[self.times, [int(found[1]) for found in new]]
+            self.digests = np.r_[self.digests, [digest(found.string) for found in new]]
 
     def between(self, after: int, until: int) -> pd.DataFrame:
         """In the order in which they were sent, where that matters."""
-        if not ((self.times > after) & (self.times <= until)).any():
+        if not len(places := np.flatnonzero((self.times > after) & (self.times <= until))):
             return pd.DataFrame()
-        with self._reading:
-            if self._unread or self._table is None:
-                tables = [self._table, _table(self._unread, self._schema)]
-                self._table, self._unread = pd.concat(tables, ignore_index=True), []
-            times = nanoseconds(self._table["time"])
-            return self._table[(times > after) & (times <= until)]
+        (known, tables), first, beyond = self._parsed, int(places[0]), int(places[-1]) + 1
+        if not known or first > known.stop or beyond < known.start:
+            known, tables = range(first, first), []
+        before, later = (self._tables(*span) for span in ((first, known.start), (known.stop, beyond)))
+        table = pd.concat([*before, *tables, *later], ignore_index=True)
+        self._parsed = range(min(first, known.start), max(beyond, known.stop)), [table]
+        times = nanoseconds(table["time"])
+        return table[(times > after) & (times <= until)]
+
+    def _tables(self, first: int, beyond: int) -> list[pd.DataFrame]:
+        return [_table(list(_parsed(self._lines[first:beyond])), self._schema)] if first < beyond else []
 
 
 def digest(content: bytes) -> int:

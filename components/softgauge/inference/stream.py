@@ -20,7 +20,7 @@ from softgauge.inference.stream_buffer import StreamBuffer
 
 LATE = "the row is not later than those already scored; a label on it is still used"
 
-History = Callable[[int], pd.DataFrame]  # the rows, of whole periods, that a first row at that time may look back on
+History = Callable[["Stream", int], None]  # has a stream recall what a row at that time may look back on
 
 
 class Stream:
@@ -37,7 +37,7 @@ class Stream:
     ) -> None:
         """Labels from the `excluded` periods teach nothing."""
         self.history = history  # asked once, at the next step
-        self._newest = DAWN
+        self.newest = DAWN  # the time of its newest reading
         self.late_labels = late_labels
         self._bundle, self._version, self._schema, self._buffer = bundle, version, schema, buffer
         self._kind = kind = bundle.kind
@@ -62,11 +62,10 @@ class Stream:
                 return [self.unscored(new)]
             new = new.take(~alone)
         if self.history and len(new):
-            earlier, self.history = Rows(self.history(int(new.time[0]))), None
-            if any_of(unseen := earlier.time > self._newest):
-                self._buffer.screen(earlier.take(unseen), final=False)
+            history, self.history = self.history, None
+            history(self, int(new.time[0]))
         if len(new):
-            self._newest = max(self._newest, int(new.time[-1]))
+            self.newest = max(self.newest, int(new.time[-1]))
         if any_of(late := self._buffer.late(new)):
             answers, new = [self.unscored(new.take(late))], new.take(~late)
             if not len(new):
@@ -85,6 +84,18 @@ class Stream:
         answers.append(self._answer(aligned.time[wanted], keys, reasons[wanted], labels, rows, asked, usable[wanted]))
         self._buffer.trim()
         return answers
+
+    def recall(self, earlier: pd.DataFrame) -> None:
+        """Rows of whole periods, which get no answer. Those that it has already passed are left out."""
+        if any_of(unseen := (rows := Rows(earlier)).time > self.newest):
+            self._buffer.screen(rows.take(unseen), final=False)
+            self.newest = int(rows.time[-1])
+
+    def recall_from(self, other: Stream, until: int) -> bool:
+        """The same with no screening, for a stream with no rows yet, if the other still has enough rows until then."""
+        if recalled := self.newest == DAWN and self._buffer.start_from(other._buffer, until):
+            self.newest = min(other.newest, until)
+        return recalled
 
     def note_labels(self, given: pd.DataFrame | Rows) -> None:
         """Whether their rows have been scored, are about to be, or never will."""

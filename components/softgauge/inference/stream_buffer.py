@@ -18,6 +18,7 @@ from softgauge.data.screening import Past, Screener
 MOST_MISDATED = 3  # rows
 FAR_AHEAD_NS, FAR_AHEAD_PERIODS = 3600 * 10**9, 10
 CLOCKS_DIFFER_NS = 86_400 * 10**9  # a wrong time zone does not make a row one from the future
+SPARE_ROWS = 256  # beyond a model's needs, so that another stream can start that far back
 NEVER = (-(2**63), 0)
 
 
@@ -39,8 +40,17 @@ class Remembered:
 
     def trim(self, now: bool = False) -> None:
         if self.rows and (now or len(self.rows) > self._most):
-            self.rows = self._cut(self.rows)
-            self._most = 1.25 * len(self.rows) + self._spare
+            self._keep(self._cut(self.rows))
+
+    def copy_from(self, other: Remembered, until: int) -> Rows:
+        """Returns the rows. The `other` must have some."""
+        assert other.rows is not None
+        other.rows = rows = self._columns.arrays_of(other.rows)
+        return self._keep(rows.take(np.arange(np.searchsorted(rows.time, until, side="right"))))
+
+    def _keep(self, rows: Rows) -> Rows:
+        self.rows, self._most = rows, 1.25 * len(rows) + self._spare
+        return rows
 
 
 class StreamBuffer:
@@ -88,6 +98,24 @@ class StreamBuffer:
         self._given.trim(now=bool(again))  # the next step may have to screen them all again too
         return screened, usable, unscored
 
+    def start_from(self, other: StreamBuffer, until: int) -> bool:
+        """For a series with no rows yet: takes the other's screened rows until a period's end, if enough are left."""
+        given, aligned, usable, past = other._given.rows, other._aligned.rows, other._usable.rows, other._past
+        if not (past and given and aligned and usable) or max(given.time[0], aligned.time[0]) > until:
+            return False
+        is_whole, state = len(usable) < other._memory, past.running
+        if np.searchsorted(usable.time, until, side="right") < (1 if is_whole else self._memory - SPARE_ROWS):
+            return False
+        if (running := self._kind.settings.running) and any_of(logged := ~np.isnan(given.column(running.column))):
+            if not len(states := given.column(running.column)[logged & (given.time <= until)]):
+                return False
+            state = states[-1]
+        given, aligned = self._given.copy_from(other._given, until), self._aligned.copy_from(other._aligned, until)
+        self._usable.copy_from(other._usable, until)
+        self._past = Past(self._aligned.extend, state)
+        self._mark_scored(aligned.take(np.array([len(aligned) - 1])), int(given.time[-1]))
+        return True
+
     def trim(self) -> None:
         """After the model has answered, so that what it worked out for the rows is kept with them."""
         self._aligned.trim()
@@ -98,7 +126,8 @@ class StreamBuffer:
         if not new or self._kind.needs_aligning(new.time):
             return False
         if self._kind.period_ns:
-            return 0 < int(new.time[0]) - self._last_end <= self._kind.period_ns
+            missing = (int(new.time[0]) - self._last_end - 1) // self._kind.period_ns
+            return missing == 0 or missing > self._kind.most_bridged
         return new.time[0] > given.time[-1] or self._name(new, 0) > self._name(given, -1)
 
     def _name(self, rows: Rows, place: int) -> list[object]:

@@ -26,7 +26,7 @@ class Decider:
 
 def approve(ledger: Ledger, version: int, who: Decider, reason: str = "", force: bool = False) -> Event | None:
     """Make `version` the champion. Returns None if it already is."""
-    signed = _signed(who, reason)
+    signed = signature(who, reason)
     ledger.registry.version(version)
     if force and not reason.strip():
         raise Refused("--force needs a --reason, which goes into the history.")
@@ -57,7 +57,7 @@ def approve_unattended(ledger: Ledger, version: int) -> bool:
 
 def reject(ledger: Ledger, version: int, who: Decider, reason: str = "") -> Event | None:
     """Returns None if it was already rejected."""
-    signed = _signed(who, reason)
+    signed = signature(who, reason)
     ledger.registry.version(version)
     if version == ledger.history.champion:
         raise Refused(f"{ledger.sensor} version {version} is in service.", f"Use `softgauge rollback {ledger.sensor}`.")
@@ -67,7 +67,7 @@ def reject(ledger: Ledger, version: int, who: Decider, reason: str = "") -> Even
 
 def rollback(ledger: Ledger, who: Decider, reason: str = "", to: int | None = None) -> Event:
     """Return to the champion before this one, or to the earlier champion `to`."""
-    signed = _signed(who, reason)
+    signed = signature(who, reason)
     history = ledger.history
     rejected = {
         version for version in ledger.versions if (last := history.standing(version)) and last.action == "rejected"
@@ -108,7 +108,7 @@ def carry_out_requests(ledger: Ledger) -> list[Event]:
         try:
             event = _decision(ledger, version, written)(ledger, version, who, reason)
         except SoftgaugeError as refusal:
-            event = ledger.record("refused", version, warning=str(refusal)[:LONGEST_REASON], **_signed(who, reason))
+            event = ledger.record("refused", version, warning=str(refusal)[:LONGEST_REASON], **signature(who, reason))
         if event:
             events.append(event)
         else:  # it serves already, through an alias moved by hand. Left standing, the request would return one day
@@ -126,7 +126,7 @@ def _decision(ledger: Ledger, version: int, word: str) -> Callable[[Ledger, int,
     )
 
 
-def _signed(who: Decider, reason: str) -> dict[str, str]:
+def signature(who: Decider, reason: str) -> dict[str, str]:
     if len(reason) > LONGEST_REASON:
         raise Refused(f"The reason has {len(reason):,} characters, and the limit is {LONGEST_REASON:,}.")
     return {"by": who.name, "identity": who.identity, "reason": reason}

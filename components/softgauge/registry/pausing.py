@@ -4,7 +4,7 @@ from softgauge.errors import Refused
 from softgauge.inference.in_service import InService
 from softgauge.inference.learning_events import LearningAction, LearningEvents
 from softgauge.inference.learning_status import newest_of
-from softgauge.registry.approval import Decider, _signed
+from softgauge.registry.approval import Decider, signature
 from softgauge.registry.ledger import Ledger
 
 
@@ -12,7 +12,7 @@ def change_learning(ledger: Ledger, champion: InService, action: LearningAction,
     """Pausing what is paused, or resuming what is not, changes nothing."""
     if not reason.strip():
         raise Refused("Pausing, resuming or resetting learning needs a --reason, which goes into the history.")
-    signed, paused = _signed(who, reason), LearningEvents.read(champion.workspace, ledger.sensor).paused
+    signed, paused = signature(who, reason), LearningEvents.read(champion.workspace, ledger.sensor).paused
     if action == ("learning_paused" if paused else "learning_resumed"):
         return
     if not champion.label_store and action != "learning_resumed":

@@ -5,14 +5,14 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from softgauge.errors import Refused
 from softgauge.inference import answer_log
 from softgauge.inference.in_service import InService, OtherQuantity
-from softgauge.inference.learning_events import events_file
+from softgauge.inference.learning_events import DAWN, events_file
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.step_log import StepLog
 from softgauge.inference.stored_rows import Stamp, Watch
@@ -35,18 +35,35 @@ class NoChampion(Exception):
 class LoadedModel:
     predictor: InService
     stream: Stream
+    stored_until: int  # the newest stored reading, when the stream was resumed
 
     @classmethod
     def resumed(cls, predictor: InService) -> LoadedModel:
-        return cls(predictor, predictor.resumed_stream())
+        stream = predictor.resumed_stream()
+        return cls(predictor, stream, predictor.stored_rows().newest_reading if stream.history else DAWN)
 
     def answer(self, rows: Sequence[Row], stream: Stream) -> list[dict[str, Any]]:
         parts = self.predictor.answers(rows, stream, alone=stream is not self.stream)
         return [row for part in parts for row in part.records()]
 
-    def side_stream(self) -> Stream:
-        """For rows that stand alone: it knows what the live stream has learnt, and leaves that as it is."""
-        return self.predictor.stream(self.stream.late_labels and self.stream.late_labels.branch())
+    def side_stream(self, stepping: AbstractContextManager[object]) -> Stream:
+        """For rows that stand alone: it knows what the live stream has learnt and read, and leaves that as it is.
+
+        `stepping` is held while the live stream takes a step.
+        """
+        live, stored = self.stream, self.predictor.history()
+
+        def history(stream: Stream, time: int) -> None:
+            with stepping:
+                has_all = live.history is None and live.newest >= self.stored_until
+                recalled = has_all and stream.recall_from(live, self.predictor.before_period(time))
+            if stored and not recalled:
+                stored(stream, time)
+
+        with stepping:
+            if live.late_labels:
+                live.late_labels.learn_ahead()
+            return self.predictor.stream(live.late_labels and live.late_labels.branch(), history if stored else None)
 
 
 class Endpoint:
@@ -128,8 +145,7 @@ class Endpoint:
     def predict(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
             model = self._champion()
-            stream = model.side_stream()
-        return self._follow_up(rows, model.answer(rows, stream), stepping=False)
+        return self._follow_up(rows, model.answer(rows, model.side_stream(self._stepping)), stepping=False)
 
     def step(self, rows: Sequence[Row]) -> list[dict[str, Any]]:
         with self._stepping:
@@ -171,7 +187,8 @@ class Endpoint:
 
     def _in_shadow(self, model: LoadedModel, rows: Sequence[Row], stepping: bool) -> None:
         try:
-            self._record("shadow", model.answer(rows, model.stream if stepping else model.side_stream()), stepping)
+            stream = model.stream if stepping else model.side_stream(nullcontext())  # only this thread steps it
+            self._record("shadow", model.answer(rows, stream), stepping)
         except Exception as error:  # never the client's trouble
             self._complain("shadow", error)
         finally:

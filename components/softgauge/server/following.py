@@ -93,7 +93,8 @@ class Follower:
             self._registries[sensor] = Registry(self._workspace, sensor)
         registry, problems = self._registries[sensor], []
         named = registry.aliases()
-        learning_events.fetch(registry)
+        if self._workspace.cluster or endpoint.problem:  # a pause that is made on this machine writes its copy itself
+            learning_events.fetch(registry)
         for role, alias in self._aliases.items():
             if (version := named.get(alias)) == endpoint.version(role):
                 continue

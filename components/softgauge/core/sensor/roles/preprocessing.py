@@ -52,6 +52,11 @@ class PreprocessingRole[S: Settings](SchemaRole[S]):
         """The time of the aligned row that each label belongs to, and whether it has one. Both times are in order."""
         return self.period_ends(labels), np.ones(len(labels), dtype=bool)
 
+    @property
+    def most_bridged(self) -> float:
+        """Missing periods in a row that `align` may fill in."""
+        return np.inf
+
     def needs_aligning(self, times: Ints) -> bool:
         """Whether `wild` and `align` may do more to these rows than give them their `period_ends`."""
         if not self.period_ns:
