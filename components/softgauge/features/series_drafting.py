@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from softgauge.core.rows import nanoseconds
 from softgauge.core.sensor import Export, Line
 from softgauge.core.settings import duration
 from softgauge.errors import Refused, suggest
@@ -17,19 +18,19 @@ AVERAGED_BELOW = pd.Timedelta(minutes=1)
 def is_uneven(export: Export) -> bool:
     """Whole rows at times that no period fits, as of casts or batches. Tags that are logged one by one need one."""
     present = _process_readings(export)
-    steps = export.table["time"][present.index].diff().dropna()
+    steps = np.diff(nanoseconds(export.table["time"][present.index]))
     if len(steps) < 2 or present.to_numpy().mean() < 0.75:
         return False
-    periods = steps / duration(timing(export)[0][1])
-    fits = (periods - periods.round().clip(lower=1)).abs() < JITTER
-    return bool(fits.mean() < 0.95 and steps.median() >= AVERAGED_BELOW)
+    periods = steps / duration(timing(export)[0][1]).value
+    fits = np.abs(periods - np.maximum(periods.round(), 1)) < JITTER
+    return bool(fits.mean() < 0.95 and np.median(steps) >= AVERAGED_BELOW.value)
 
 
 def _process_readings(export: Export) -> pd.DataFrame:
     """Which cells have one, without the sparse columns, such as the lab's, and the rows that hold only those."""
     present = export.numbers.notna()
-    present = present.loc[:, present.mean() >= 0.5 * present.mean().median()]
-    return present[present.any(axis=1)]
+    present = present[list(present.columns[present.mean() >= 0.5 * present.mean().median()])]
+    return pd.DataFrame(present[present.any(axis=1)])
 
 
 def timing(export: Export, fastest: str = PERIODS[0]) -> list[Line]:

@@ -52,9 +52,9 @@ class KalmanFilter:
 
     def basis(self, inputs: Floats) -> Floats:
         """(rows, state): what each weight is multiplied by."""
-        scaled, fixed = inputs * self.kernel.relevance, np.broadcast_to(_FIXED, (len(inputs), len(_FIXED)))
-        radial = self._similarity(_points(self.kernel, inputs)) @ self._whitening
-        return np.concatenate([fixed, scaled, scaled, radial], axis=1)
+        scaled = inputs * self.kernel.relevance
+        radial = self._similarity(scaled * (_ROOT_3 / self.kernel.length)) @ self._whitening
+        return np.concatenate([_FIXED.repeat(len(inputs), axis=0), scaled, scaled, radial], axis=1)
 
     def predict(self, mean: Floats, basis: Floats, age: Floats) -> Floats:
         return np.asarray((basis * self._decay(age[:, None])) @ mean)
@@ -118,8 +118,8 @@ class KalmanFilter:
         return prior
 
 
-_FIXED = np.array([1.0, 1.0, 1.0, 1.0, -1.0])
+_FIXED, _ROOT_3 = np.array([[1.0, 1.0, 1.0, 1.0, -1.0]]), 3**0.5
 
 
 def _points(kernel: Kernel, inputs: Floats) -> Floats:
-    return np.asarray(inputs * (kernel.relevance * (np.sqrt(3) / kernel.length)))
+    return np.asarray(inputs * kernel.relevance * (_ROOT_3 / kernel.length))
