@@ -65,8 +65,7 @@ def test_the_tutorial_leads_from_an_export_to_a_served_prediction(tmp_path, monk
     exec(blocks(TUTORIAL, "python")[0], script)
     estimates = pd.read_csv("estimates.csv")
     errors = (estimates["prediction"] - script["butane"][-48:].to_numpy())[estimates["status"] == "ok"]
-    assert estimates["status"][0] == "degraded"
-    assert len(errors) >= 24
+    assert len(errors) == 48
     assert (errors**2).mean() ** 0.5 == pytest.approx(0.03, abs=0.01)
 
     serve, curl = last.split("\n", 1)

@@ -77,7 +77,7 @@ def test_the_example_passes_its_own_tests(example):
 def test_the_examples_kind_goes_from_draft_to_champion(example, plant):
     rows = build_kind({"kind": "ladle"}).simulate(Simulation(600, faults=0.01))
     file = plant.save(rows)
-    plant.add("ladle", draft("ladle", file, Source()))
+    plant.add("ladle", draft("ladle", [file], Source()))
     plant.run("ingest", "ladle", file)
     assert plant.retrain("ladle", candidates=("linear", "neighbours")).outcome == "challenger"
     plant.run("approve", "ladle", 1)

@@ -37,6 +37,7 @@ def test_replay_compares_the_policies_and_leaves_the_registry_alone(plant, histo
 
 
 def test_replay_sees_no_later_row_and_no_label_before_its_delay(plant, history):
+    history = history.assign(y=history["y"].where(history.index % 6 == 0))  # fewer labels are quicker to learn
     plant.ingest("lab", history.head(3200))
     before = replay_summary.predictions(replayed(plant)).drop(columns="truth")
     moment = START + pd.Timedelta(days=60, hours=12)  # half a day after a retraining

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from softgauge.core.arrays import Floats, Ints, Mask, in_parts
+from softgauge.core.arrays import Floats, Ints, Mask, any_of, in_parts
 from softgauge.core.rows import Rows
 from softgauge.core.stored import Scale, Stored
 from softgauge.models.dead_times import SPANS, Term, find_terms, labels_to_scan
@@ -110,7 +110,10 @@ class LaggedInputs(Stored):
         clock = rows.time // self.period_ns if self.period_ns else np.arange(len(rows))
         wanted = clock[asked, None] - lags
         found = np.maximum(np.searchsorted(clock, wanted, side="right") - 1, 0)
-        return found, (clock[found] > wanted) | (clock[found] < wanted - LEEWAY_ROWS)
+        ages = wanted - clock[found]
+        if any_of(in_a_gap := ages > LEEWAY_ROWS):  # the row after it may be nearer
+            found[in_a_gap] += clock[found[in_a_gap] + 1] - wanted[in_a_gap] < ages[in_a_gap]
+        return found, in_a_gap | (ages < 0)
 
     def _held(self, rows: Rows) -> Floats:
         def compute() -> Floats:

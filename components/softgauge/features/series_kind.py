@@ -1,8 +1,8 @@
 """The base of every kind whose rows are periods."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -129,10 +129,15 @@ class SeriesKind[S: SeriesSettings](Kind[S]):
             for fault, cells in (("frozen", frozen), ("spiking", spiking))
         }
 
+    def _physics(self, names: tuple[str, ...]) -> tuple[Mask, Floats]:
+        if names not in self._physics_found:
+            steps = [self.impossible_steps.get(name, np.nan) for name in names]
+            self._physics_found[names] = np.isin(names, self.never_still), np.array(steps)
+        return self._physics_found[names]
+
     @cached_property
-    def _physics(self) -> Callable[[tuple[str, ...]], tuple[Mask, Floats]]:
-        steps = self.impossible_steps
-        return cache(lambda names: (np.isin(names, self.never_still), np.array([steps.get(n, np.nan) for n in names])))
+    def _physics_found(self) -> dict[tuple[str, ...], tuple[Mask, Floats]]:
+        return {}
 
     def repair(self, table: pd.DataFrame, suspect: Mapping[str, pd.DataFrame], *, two_sided: bool) -> pd.DataFrame:
         names = self.schema.readings(table)

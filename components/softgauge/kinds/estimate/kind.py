@@ -38,6 +38,7 @@ from softgauge.io.readers.times import utc_times
 from softgauge.kinds.estimate import models
 
 LEAST_PRESENT = 0.5  # of the labelled rows
+CLOCKS_DIFFER = 1 / 60  # of a period: a label stamped this little before its end was meant for it
 USUAL_STEPS = 9  # between the last rows, whose median stands for a period
 
 
@@ -84,16 +85,19 @@ class Estimating(SeriesKind[EstimateSettings]):
     def labels_alone(self, rows: Rows) -> Mask:
         if not (rows.has(self.settings.target) and any_of(alone := np.isfinite(rows.column(self.settings.target)))):
             return super().labels_alone(rows)
-        if self.period_ns and not any_of(alone := alone & (self.period_ends(rows.time) != rows.time)):
+        if self.period_ns and not any_of(alone := alone & ~self._ends_a_period(rows.time)):
             return alone
         if not (readings := self.schema.readings_among(rows.names)):  # the naive rule reads none, and answers every row
             return super().labels_alone(rows)
         return np.asarray(alone & np.isnan(rows.matrix(readings)).all(axis=1))
 
+    def _ends_a_period(self, times: Ints) -> Mask:
+        return np.asarray(self.period_ends(times) - times < CLOCKS_DIFFER * self.period_ns)
+
     def rows_of_labels(self, labels: Ints, readings: Ints) -> tuple[Ints, Mask]:
         """That of the newest readings at or before the label, if they are recent enough to be held until then."""
         rows, has_row = super().rows_of_labels(labels, readings)
-        is_own = (rows == labels) & bool(self.period_ns)
+        is_own = self._ends_a_period(labels)
         if not len(readings):
             return rows, is_own
         newest = np.searchsorted(readings, labels, side="right") - 1
