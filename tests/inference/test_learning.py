@@ -134,3 +134,11 @@ def test_an_analyser_that_is_often_away_is_read_and_never_waited_for():
     found, away = Predictor(own).predict(rows)[TRAINED:], rows["a"].isna()
     assert set(found["status"][away]) == {"degraded"}
     assert (rows["y"] - found["prediction"])[found.index[found["status"] == "ok"]].abs().mean() < 2 * NOISE
+
+
+def test_a_step_of_the_plant_is_kept_though_its_rows_were_degraded():
+    rows = plant()[:1800]
+    rows.loc[1700:, "y"] += 12
+    rows.loc[1700:1740:2, "b"] = np.nan
+    errors = rows["y"] - answers(rows)["prediction"]
+    assert errors[1742:].abs().max() < 2

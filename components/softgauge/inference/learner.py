@@ -134,7 +134,9 @@ class Learner:
             after = self._after(self._after(state, state.held_back)[0], example)[0]
         elif state.held_back or side != state.far_side:
             return state._replace(far_side=side, held_back=example, held_errors=errors), error
-        if not (example.issued.sound or state.before_fault):
+        # In a real upset it is the label that leaves its usual level, and with a failed input the estimate.
+        departure = example.label - state.known[-1].running_means[-1]
+        if not (example.issued.sound or state.before_fault) and abs(departure - error) > abs(departure):
             known = *after.known[:-1], after.known[-1]._replace(before_fault=state.known[-1])
             after = after._replace(known=known, before_fault=State(state.known, state.beliefs, state.mixture))
         return after._replace(far_side=side), error
