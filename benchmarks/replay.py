@@ -1,6 +1,6 @@
 """Replays the gas turbine from 2012, beside a LightGBM that was fitted on 2011 and left alone.
 
-python benchmarks/replay.py DATA [--budget SECONDS] [--plot FILE]
+python benchmarks/replay.py DATA [--budget SECONDS] [--every DURATION] [--plot FILE]
 """
 
 import argparse
@@ -20,6 +20,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--budget", type=float, default=10)
+    parser.add_argument("--every", default="30d")
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     turbine = read_set(arguments.folder, "gas_turbine")
@@ -35,7 +36,7 @@ def main():
         softgauge_command("add", sensor, *at)
         softgauge_command("ingest", "nox", arguments.folder / "gas_turbine.csv", *at)
         scores = softgauge_command(
-            "replay", "nox", "--from", "2012-01-01", "--every", "30d", "--budget", arguments.budget, *at
+            "replay", "nox", "--from", "2012-01-01", "--every", arguments.every, "--budget", arguments.budget, *at
         )
         if arguments.plot:
             shutil.copy(plant / "reports/nox-replay.png", arguments.plot)

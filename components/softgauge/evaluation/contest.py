@@ -35,6 +35,7 @@ class ContestData:
     split: Split
     table: pd.DataFrame  # as ingested, from the validation rows on: a model screens its own inputs, as in service
     table_from: Callable[[int], pd.DataFrame] | None = None  # the same from an earlier time
+    score: Callable[[Predictor, pd.DataFrame, pd.Timestamp], pd.DataFrame] | None = None  # a replay has a quicker way
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -42,9 +43,10 @@ class ContestData:
 
     def answer(self, predictor: Predictor) -> pd.DataFrame:
         since = pd.Timestamp(self.split.holdout_from, tz="UTC").as_unit("us")
-        return self.holdout.match(
-            as_it_serves(predictor, self.kind.settings).score(self._table_for(predictor), since=since)
-        )
+        return self.holdout.match((self.score or self._score)(predictor, self._table_for(predictor), since))
+
+    def _score(self, predictor: Predictor, table: pd.DataFrame, since: pd.Timestamp) -> pd.DataFrame:
+        return as_it_serves(predictor, self.kind.settings).score(table, since=since)
 
     def _table_for(self, predictor: Predictor) -> pd.DataFrame:
         """An older model has been learning since its training ended, and must meet the holdout with what it learnt."""

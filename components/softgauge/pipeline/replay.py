@@ -16,12 +16,13 @@ from softgauge.data import partitions, snapshots
 from softgauge.data.screening import screen
 from softgauge.data.suite import BrokenSuite, limits_of
 from softgauge.errors import Refused
-from softgauge.evaluation.contest import as_it_serves, hold_contest
+from softgauge.evaluation.contest import ContestData, as_it_serves, hold_contest
 from softgauge.evaluation.evidence import Evidence
 from softgauge.inference.predictor import Predictor
 from softgauge.inference.stream import Stream
 from softgauge.pipeline import learning, on_trial, splitting, validating
 from softgauge.pipeline.job import Job, training_data_in
+from softgauge.pipeline.replay_answers import TICK, RememberedAnswers
 from softgauge.pipeline.result import OUTCOME_OF
 from softgauge.pipeline.spec import RunSpec, spec_of
 from softgauge.storage.scratch import scratch
@@ -37,7 +38,6 @@ DEFAULT_BUDGET = 10.0  # seconds for each search
 MOST_RETRAININGS = 1000
 _GATE_SAYS = OUTCOME_OF | {"pass": "promoted"}  # every pass counts as approved
 _TRIAL_SAYS = {"pass": "promoted from its trial", "undecided": "still on trial", "fail": "dropped from its trial"}
-TICK = pd.Timedelta(microseconds=1)
 
 
 @dataclass
@@ -108,6 +108,7 @@ class _Walker:
         self.kind, self._limits = Job.at(folder).kind, limits_of(spec.suite)
         self.policies: dict[str, Policy] = {}
         self._has_news, self._origin = True, ""
+        self._answers = RememberedAnswers(self.kind, files)
 
     def retrain(self, now: pd.Timestamp) -> str:
         """Says what came of it."""
@@ -153,7 +154,7 @@ class _Walker:
             decision = "pass"
             if name == "configured":
                 rivals = {"challenger": challenger, "champion": policy.champion, "naive": naive}
-                verdict = hold_contest(Job.at(self._folder).contest_data(), rivals, policy.contests).verdict
+                verdict = hold_contest(self._contest_data(split), rivals, policy.contests).verdict
                 decision, policy.contests = verdict.decision, policy.contests + verdict.tested
                 if verdict.evidence and verdict.goes_on_trial(policy.trial.evidence if policy.trial else None):
                     earlier = policy.contests - verdict.tested
@@ -164,7 +165,7 @@ class _Walker:
         return "; ".join(said)
 
     def _continue_trial(self, name: str, trial: _Trial, now: pd.Timestamp) -> str:
-        policy, data = self.policies[name], Job.at(self._folder).contest_data(trial.split)
+        policy, data = self.policies[name], self._contest_data(trial.split)
         challenger, policy.trial = trial.predictors["challenger"], None
         if why := on_trial.obstacle(data, challenger):
             return f"dropped from its trial. {why}"
@@ -174,6 +175,9 @@ class _Walker:
         elif verdict.decision == "undecided":
             policy.trial = replace(trial, evidence=verdict.evidence)
         return f"{_TRIAL_SAYS[verdict.decision]}. {verdict.reasons[0]}"
+
+    def _contest_data(self, split: Split) -> ContestData:
+        return replace(Job.at(self._folder).contest_data(split), score=self._answers)
 
     def _train(self, champion_until: int | None) -> tuple[Split, Predictor, Predictor]:
         job = Job.at(self._folder)
