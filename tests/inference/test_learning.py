@@ -133,6 +133,7 @@ def test_an_analyser_that_is_often_away_is_read_and_never_waited_for():
     own = in_memory.fit(in_memory.prepared(SENSOR, rows[170:TRAINED])[3], "ridge", {})[0]
     found, away = Predictor(own).predict(rows)[TRAINED:], rows["a"].isna()
     assert set(found["status"][away]) == {"degraded"}
+    assert Predictor(replace(own, correction=None, learning=None)).predict(rows)["prediction"].notna().all()
     assert (rows["y"] - found["prediction"])[found.index[found["status"] == "ok"]].abs().mean() < 2 * NOISE
 
 

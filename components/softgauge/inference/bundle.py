@@ -46,7 +46,9 @@ class Bundle:
     @property
     def columns(self) -> list[str]:
         """The inputs that it needs, where the schema leaves that open."""
-        return list(dict.fromkeys([*self.model.columns, *(self.learning.columns if self.learning else ())]))
+        learnt = self.learning.columns if self.learning else ()
+        guarded = self.model.guard.other_columns if self.model.guard else ()  # they stay if learning is taken away
+        return list(dict.fromkeys([*self.model.columns, *learnt, *guarded]))
 
     @cached_property
     def lookbacks(self) -> list[Lookback]:

@@ -123,6 +123,12 @@ class InputGuard:
         return leapt.any(axis=1) | at_rest[:, 1:].any(axis=1), (at_rest[:, SURE_AFTER:].any(axis=1) & measured) | dead
 
     @cached_property
+    def other_columns(self) -> list[str]:
+        """Those that it checks and the model does not read."""
+        own = set(self.kind.guarded(self.model_columns))
+        return [name for name in self.envelope.names if name not in own and name not in self.kind.schema.known]
+
+    @cached_property
     def _unbounded(self) -> Mask:
         return np.isin(self.envelope.names, self.kind.guarded(self.model_columns))
 
