@@ -33,7 +33,7 @@ def variants(bundle):
     return {
         "whole": bundle,
         "winner alone": replace(bundle, correction=None, learning=None),
-        "winner + bias": replace(bundle, learning=None),
+        "winner + bias": without(bundle, slice(1, None)),
         **{f"no filter {place}": without(bundle, place) for place in filters},
         "no filters": without(bundle, filters),
         "no running means": without(bundle, slice(filters.stop, None)),
