@@ -22,9 +22,13 @@ class LabelDelay:
     def known_at[T: (int, Ints)](self, label_time: T) -> T:
         return label_time + self.ns
 
+    def newest_known(self, now: int) -> int:
+        """The latest time that a label known by then may have."""
+        return now - self.ns
+
     def count_known(self, label_times: Sequence[int], now: int) -> int:
         """How many of these labels, which are in time order, are known."""
-        return bisect_right(label_times, now, key=self.known_at)
+        return bisect_right(label_times, self.newest_known(now))
 
     def counts_known(self, label_times: Ints, moments: Ints) -> Ints:
         return np.searchsorted(self.known_at(label_times), moments, side="right")

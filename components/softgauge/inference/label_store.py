@@ -108,7 +108,9 @@ class LabelStore:
     def _caught_up(self, rows: StoredRows, late: LateLabels) -> LateLabels:
         whole_until, self._reading.rows = self._whole_until(rows), rows
         try:
-            due = max(self._period_start(whole_until - self._learner.delay.ns), late.after, self._trained_until)
+            due = max(
+                self._period_start(self._learner.delay.newest_known(whole_until)), late.after, self._trained_until
+            )
             for time in late.catch_up(due, whole_until):
                 self._saved = min(self._saved, labels := late.labels_until(time))
                 work = labels - self._saved + self._rows_read // ROWS_A_LABEL

@@ -220,7 +220,7 @@ class LateLabels:
 
     def _newest_used(self, time: int) -> int:
         """The latest time that a label for this row may have. What came after a reset changes no row before it."""
-        events, due = self._teacher.events, time - self.learner.delay.ns
+        events, due = self._teacher.events, self.learner.delay.newest_known(time)
         if events.reset_rows and time <= events.reset_rows[-1]:
             return min(due, events.reset_labels[bisect_left(events.reset_rows, time)])
         return due

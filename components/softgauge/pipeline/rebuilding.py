@@ -100,7 +100,7 @@ def _changes_to_data(model: InService, row: pd.Timestamp, then: datetime) -> Ite
     yield from _named("The readings", times[changed[readings].any(axis=1).to_numpy()], "were changed since")
     if model.bundle.correction is None:
         return
-    label, due = schema.labels[0], row.value - model.bundle.correction.delay.ns
+    label, due = schema.labels[0], model.bundle.correction.delay.newest_known(row.value)
     ends = model.bundle.kind.period_ends(nanoseconds(times))
     was, now, counts = old[label].to_numpy(), new[label].to_numpy(), (ends > model.trained_until) & (ends <= due)
     receipts = answer_log.receipts_since(model.workspace, model.sensor, then)

@@ -144,7 +144,7 @@ class _Lessons:
         return np.r_[sample(every[:-NEWEST_LEARNT], OLDER_LEARNT), every[-NEWEST_LEARNT:]]
 
     def teach(self, learning: Learning, correction: Correction) -> tuple[State, Floats]:
-        """The state after the training labels, and the newest ones' errors. The mean label stands in for the winner."""
+        """The state after the training labels, and the newest ones' errors. Their median stands in for the winner."""
         beliefs, usual = [each.kalman.start for each in learning.filters], float(np.median(self.labels))
         untaught = Start(
             time=int(self.times[self._learnt[0]]) - 1,
