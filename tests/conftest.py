@@ -1,6 +1,5 @@
 import json
 import os
-import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -65,8 +64,7 @@ def _two_rounds():
 @pytest.fixture
 def contested(_two_rounds, tmp_path):
     """A copy of a workspace whose `loading` has champion 1 and challenger 2."""
-    shutil.copytree(_two_rounds.root, tmp_path / "plant")
-    return Plant(tmp_path / "plant")
+    return _two_rounds.copied_to(tmp_path / "plant")
 
 
 @pytest.fixture

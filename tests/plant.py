@@ -37,6 +37,9 @@ class Plant:
     def new(cls, root):
         return cls(scaffold.init(root).root)
 
+    def copied_to(self, root):
+        return Plant(shutil.copytree(self.root, root))
+
     def command(self, *arguments):
         return [sys.executable, "-m", "softgauge_flows", *map(str, arguments), "--workspace", str(self.root)]
 

@@ -1,7 +1,6 @@
 """What a model has learnt in service follows from the rows and labels that the workspace holds."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import mlflow
@@ -42,8 +41,7 @@ def _approved(tmp_path_factory):
 
 @pytest.fixture
 def plant(_approved, tmp_path):
-    shutil.copytree(_approved.root, tmp_path / "plant")
-    return Plant(tmp_path / "plant")
+    return _approved.copied_to(tmp_path / "plant")
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """A version's answers can be rebuilt however long it has served, and people can pause and reset its learning."""
 
-import shutil
-
 import mlflow
 import numpy as np
 import pandas as pd
@@ -66,8 +64,7 @@ def _approved(tmp_path_factory):
 
 @pytest.fixture
 def plant(_approved, tmp_path):
-    shutil.copytree(_approved.root, tmp_path / "plant")
-    return Plant(tmp_path / "plant")
+    return _approved.copied_to(tmp_path / "plant")
 
 
 @pytest.fixture
